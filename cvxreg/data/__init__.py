@@ -1,0 +1,11 @@
+"""Arrays, frames and formulas become one numeric `Design`.
+
+A `Dataset` holds the user's rows. `Dataset.design` learns their coding and records it in a
+`Schema`, which replays it on new rows. Importing this package imports NumPy alone.
+"""
+
+from cvxreg.data.dataset import Dataset, Design
+from cvxreg.data.recipe import Recipe
+from cvxreg.data.schema import Schema
+
+__all__ = ["Dataset", "Design", "Recipe", "Schema"]

@@ -1,0 +1,225 @@
+"""One column of data, as numbers or as a factor, whatever container it came in."""
+
+from __future__ import annotations
+
+import datetime
+import decimal
+import math
+import numbers
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cvxreg.errors import DataError
+
+Label: TypeAlias = str | int | float | bool
+
+# A number as people write it: with grouping, a decimal comma, a currency or a percent sign.
+_WRITTEN_NUMBER = re.compile(
+    r"[-+−(']?[$€£¥]?\s?[-+−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?\s?[%$€£¥]?[-)]?"
+)
+_WRITTEN_DATE = re.compile(
+    r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d\d(?:\d\d)?"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9}\.? \d\d?, \d{4})(?:[T ]\d\d?:\d\d.*)?"
+)
+_NO_VALUE = {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
+_TEMPORAL = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A column of labels: each row's position in `levels`, or -1 where it has none.
+
+    `declared` is true when the user made it categorical, so that its text is not second-guessed.
+    """
+
+    codes: np.ndarray
+    levels: tuple[Label, ...]
+    declared: bool = False
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: np.ndarray) -> Factor:
+        return Factor(self.codes[rows], self.levels, self.declared)
+
+    def counts(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """The number of rows at each level, or their total weight."""
+        return np.bincount(self.codes + 1, weights, len(self.levels) + 1)[1:]
+
+    def present(self) -> tuple[Label, ...]:
+        """The levels that some row has, in order."""
+        return tuple(self.levels[i] for i in np.flatnonzero(self.counts()))
+
+    def labels(self) -> np.ndarray:
+        """Each row's label, None where it is missing."""
+        return np.array([*self.levels, None], dtype=object)[self.codes]
+
+
+Column: TypeAlias = np.ndarray | Factor
+
+
+def is_pandas(value: Any) -> bool:
+    """Whether `value` is a pandas Series or DataFrame, found out without importing pandas."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame)
+
+
+def missing(column: Column) -> np.ndarray:
+    """A mask of the rows that have no value."""
+    return column.codes < 0 if isinstance(column, Factor) else np.isnan(column)
+
+
+def as_array(values: Any, what: str) -> np.ndarray:
+    """`values` as a plain array, with masked entries turned into missing ones."""
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError) as error:
+        raise DataError(f"{what} is not a rectangular array: {error}") from error
+    if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
+        array = np.array(values, dtype=object)  # or NumPy would turn a NaN among text into "nan"
+    if array.dtype.kind == "c":
+        raise DataError(f"{what} holds complex numbers. Pass real ones.")
+    if array.dtype.kind == "V":
+        raise DataError(f"{what} is a structured array. Pass pandas.DataFrame({what}) instead.")
+    if array.dtype.kind in "mM":
+        raise temporal_error(what)
+    if type(values) is not np.ndarray and np.ma.isMaskedArray(values) and values.mask.any():
+        array = array.astype(np.float64 if array.dtype.kind in "biuf" else object)
+        array[np.ma.getmaskarray(values)] = np.nan
+    return array
+
+
+def as_column(values: Any, what: str) -> Column:
+    """One value per row, from a list, an array, a Series or a frame of one column."""
+    if isinstance(values, Factor):
+        return values
+    if hasattr(values, "to_frame") or hasattr(values, "columns") or hasattr(values, "categories"):
+        from cvxreg.data.frames import read_series
+
+        return read_series(values, what)
+    array = as_array(values, what)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        found = f"shape {array.shape}" if array.ndim else f"a {type(values).__name__}"
+        raise DataError(f"{what} must hold one value per row, but it is {found}.")
+    return array if array.dtype.kind in "biuf" else from_objects(array.tolist(), what)
+
+
+def from_objects(values: Sequence[Any], what: str) -> Column:
+    """Python objects as numbers if that is what they all are, and otherwise as a factor."""
+    try:
+        distinct = {value: _label(value, what) for value in set(values)}
+    except TypeError as error:
+        raise DataError(f"{what} must hold numbers or labels ({error}).") from error
+    labels = {label for label in distinct.values() if label is not None}
+    if not any(isinstance(label, str) for label in labels):
+        array = np.array([distinct[value] for value in values])
+        return array if array.dtype.kind in "biuf" else array.astype(np.float64)
+    levels = tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
+    position = {level: i for i, level in enumerate(levels)}
+    code = {value: -1 if label is None else position[label] for value, label in distinct.items()}
+    return Factor(np.array([code[value] for value in values], dtype=np.intp), levels)
+
+
+def _label(value: Any, what: str) -> Label | None:
+    """`value` as a plain Python scalar, or None if it marks a missing entry."""
+    if isinstance(value, _TEMPORAL):
+        if value != value:
+            return None
+        raise temporal_error(what)
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, str | int):
+        return value
+    if isinstance(value, numbers.Real | decimal.Decimal):
+        return None if math.isnan(value) else float(value)
+    if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
+        return None
+    raise TypeError(f"found a {type(value).__name__}")
+
+
+def as_factor(column: Column) -> Factor:
+    """`column` as labels: each distinct number becomes a level."""
+    if isinstance(column, Factor):
+        return column
+    known = ~np.isnan(column)
+    codes = np.full(len(column), -1, dtype=np.intp)
+    levels, codes[known] = np.unique(column[known], return_inverse=True)
+    return Factor(codes, tuple(levels.tolist()), declared=True)
+
+
+def as_numbers(column: Column, what: str) -> np.ndarray:
+    """`column` as float64, with NaN where a value is missing."""
+    if not isinstance(column, Factor):
+        return np.asarray(column, dtype=np.float64)
+    text = [level for level in column.present() if isinstance(level, str)]
+    if text:
+        example = min(text, key=_how_numeric)
+        raise DataError(
+            f"{what} must be numeric, but holds text such as {example!r} "
+            f"(row {first_row(column, example)}). Convert it to numbers."
+        )
+    values = [np.nan if isinstance(level, str) else level for level in column.levels]
+    return np.array([*values, np.nan], dtype=np.float64)[column.codes]
+
+
+def first_row(factor: Factor, level: Label) -> int:
+    """The position of the first row at `level`."""
+    return int(np.argmax(factor.codes == factor.levels.index(level)))
+
+
+def _how_numeric(label: Label) -> int:
+    """2 for a number or its plain text, 1 for a number with decoration, 0 for anything else."""
+    if not isinstance(label, str):
+        return 2
+    if not _WRITTEN_NUMBER.fullmatch(label.strip()):
+        return 0
+    try:
+        float(label)
+    except ValueError:
+        return 1
+    return 2
+
+
+def require_labels(factor: Factor, name: str) -> None:
+    """Refuse text that is really numbers or dates, before it becomes a column per value."""
+    if factor.declared:
+        return
+    counts = {
+        level: count
+        for level, count in zip(factor.levels, factor.counts().tolist(), strict=True)
+        if count
+    }
+    filled = {k: n for k, n in counts.items() if str(k).strip().lower() not in _NO_VALUE}
+    dates = [level for level in filled if _WRITTEN_DATE.fullmatch(str(level).strip())]
+    numeric = [level for level in filled if _how_numeric(level)]
+
+    def nearly_all(some: list[Label]) -> bool:
+        by_row = sum(filled[level] for level in some) >= 0.8 * sum(filled.values())
+        return bool(some) and (by_row or len(some) >= 0.8 * len(filled))
+
+    if nearly_all(dates):
+        raise temporal_error(f"Column {name!r} (text such as {dates[0]!r})")
+    if nearly_all(numeric):
+        example = min(counts, key=_how_numeric)
+        raise DataError(
+            f"Column {name!r} is text, but nearly all of it reads as numbers: see {example!r} in "
+            f"row {first_row(factor, example)}. Convert it to numbers. If its values are labels, "
+            "give it a categorical type or wrap it in C() in a formula."
+        )
+
+
+def temporal_error(what: str) -> DataError:
+    """The refusal of dates, whose origin and unit only the user can choose."""
+    return DataError(
+        f"{what} holds dates or times, which have no one right coding. Turn them into numbers "
+        "(days since a start, the year) or labels (the month), or leave them out."
+    )

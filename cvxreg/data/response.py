@@ -1,0 +1,29 @@
+"""The response as numbers: itself, or 0 and 1 for two labels."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cvxreg.data.columns import Column, Label, as_factor, as_numbers
+from cvxreg.errors import DataError
+
+
+def two_classes(y: Column, what: str) -> tuple[Label, Label]:
+    """The two labels in `y`, sorted, or in category order."""
+    labels = as_factor(y).present()
+    if len(labels) != 2:
+        shown = ", ".join(map(repr, labels[:5])) + (", ..." if len(labels) > 5 else "")
+        count = "only one class" if len(labels) == 1 else f"{len(labels)} classes"
+        raise DataError(f"A binary loss needs two classes, but {what} has {count}: {shown}.")
+    return labels[0], labels[1]
+
+
+def code_response(y: Column, classes: tuple[Label, Label] | None, what: str) -> np.ndarray:
+    """`y` as contiguous float64, with NaN where it is missing."""
+    if classes is None:
+        return np.ascontiguousarray(as_numbers(y, what))
+    factor = as_factor(y)
+    for label in factor.present():
+        if label not in classes:
+            raise DataError(f"{what} has the label {label!r}, but the classes are {classes}.")
+    return np.array([*(level == classes[1] for level in factor.levels), np.nan])[factor.codes]

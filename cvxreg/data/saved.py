@@ -1,0 +1,36 @@
+"""Reading the fields of a saved schema, none of which can be trusted."""
+
+from __future__ import annotations
+
+import reprlib
+import sys
+from typing import Any
+
+from cvxreg.errors import DataError
+
+LABEL = (str, int, float, bool)
+NUMBER = (int, float)
+NONE = (type(None),)
+
+
+def damaged(why: str) -> DataError:
+    """The error for a saved schema that cannot be right."""
+    return DataError(f"The saved schema is damaged: {why}.")
+
+
+def field(record: Any, key: str, *kinds: type) -> Any:
+    """`record[key]`, which must be of one of the given JSON types, and finite if a number."""
+    if not isinstance(record, dict) or key not in record:
+        raise damaged(f"{key!r} is missing")
+    return _checked(record[key], key, kinds)
+
+
+def items(record: Any, key: str, *kinds: type) -> tuple[Any, ...]:
+    """The list `record[key]`, whose entries must be of the given JSON types."""
+    return tuple(_checked(value, key, kinds) for value in field(record, key, list))
+
+
+def _checked(value: Any, key: str, kinds: tuple[type, ...]) -> Any:
+    if type(value) not in kinds or (type(value) in NUMBER and not abs(value) <= sys.float_info.max):
+        raise damaged(f"{key!r} holds {reprlib.repr(value)}")
+    return value
