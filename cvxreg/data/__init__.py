@@ -7,5 +7,6 @@ A `Dataset` holds the user's rows. `Dataset.design` learns their coding and reco
 from cvxreg.data.dataset import Dataset, Design
 from cvxreg.data.recipe import Recipe
 from cvxreg.data.schema import Schema
+from cvxreg.data.splitting import split
 
-__all__ = ["Dataset", "Design", "Recipe", "Schema"]
+__all__ = ["Dataset", "Design", "Recipe", "Schema", "split"]

@@ -8,7 +8,7 @@ import math
 import numbers
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -22,11 +22,6 @@ Label: TypeAlias = str | int | float | bool
 _WRITTEN_NUMBER = re.compile(
     r"[-+−(']?[$€£¥]?\s?[-+−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?\s?[%$€£¥]?[-)]?"
 )
-_WRITTEN_DATE = re.compile(
-    r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d\d(?:\d\d)?"
-    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9}\.? \d\d?, \d{4})(?:[T ]\d\d?:\d\d.*)?"
-)
-_NO_VALUE = {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
 _TEMPORAL = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
@@ -96,8 +91,6 @@ def as_array(values: Any, what: str) -> np.ndarray:
 
 def as_column(values: Any, what: str) -> Column:
     """One value per row, from a list, an array, a Series or a frame of one column."""
-    if isinstance(values, Factor):
-        return values
     if hasattr(values, "to_frame") or hasattr(values, "columns") or hasattr(values, "categories"):
         from cvxreg.data.frames import read_series
 
@@ -156,27 +149,28 @@ def as_factor(column: Column) -> Factor:
     return Factor(codes, tuple(levels.tolist()), declared=True)
 
 
-def as_numbers(column: Column, what: str) -> np.ndarray:
+def as_numbers(column: Column, what: str, rows: np.ndarray | None = None) -> np.ndarray:
     """`column` as float64, with NaN where a value is missing."""
     if not isinstance(column, Factor):
         return np.asarray(column, dtype=np.float64)
     text = [level for level in column.present() if isinstance(level, str)]
     if text:
-        example = min(text, key=_how_numeric)
+        example = min(text, key=how_numeric)
         raise DataError(
             f"{what} must be numeric, but holds text such as {example!r} "
-            f"(row {first_row(column, example)}). Convert it to numbers."
+            f"(row {first_row(column, example, rows)}). Convert it to numbers."
         )
     values = [np.nan if isinstance(level, str) else level for level in column.levels]
     return np.array([*values, np.nan], dtype=np.float64)[column.codes]
 
 
-def first_row(factor: Factor, level: Label) -> int:
-    """The position of the first row at `level`."""
-    return int(np.argmax(factor.codes == factor.levels.index(level)))
+def first_row(factor: Factor, level: Label, rows: np.ndarray | None) -> int:
+    """The first row at `level`, by its number in `rows` if some rows were left out."""
+    first = int(np.argmax(factor.codes == factor.levels.index(level)))
+    return first if rows is None else int(rows[first])
 
 
-def _how_numeric(label: Label) -> int:
+def how_numeric(label: Label) -> int:
     """2 for a number or its plain text, 1 for a number with decoration, 0 for anything else."""
     if not isinstance(label, str):
         return 2
@@ -189,32 +183,15 @@ def _how_numeric(label: Label) -> int:
     return 2
 
 
-def require_labels(factor: Factor, name: str) -> None:
-    """Refuse text that is really numbers or dates, before it becomes a column per value."""
-    if factor.declared:
-        return
-    counts = {
-        level: count
-        for level, count in zip(factor.levels, factor.counts().tolist(), strict=True)
-        if count
-    }
-    filled = {k: n for k, n in counts.items() if str(k).strip().lower() not in _NO_VALUE}
-    dates = [level for level in filled if _WRITTEN_DATE.fullmatch(str(level).strip())]
-    numeric = [level for level in filled if _how_numeric(level)]
-
-    def nearly_all(some: list[Label]) -> bool:
-        by_row = sum(filled[level] for level in some) >= 0.8 * sum(filled.values())
-        return bool(some) and (by_row or len(some) >= 0.8 * len(filled))
-
-    if nearly_all(dates):
-        raise temporal_error(f"Column {name!r} (text such as {dates[0]!r})")
-    if nearly_all(numeric):
-        example = min(counts, key=_how_numeric)
-        raise DataError(
-            f"Column {name!r} is text, but nearly all of it reads as numbers: see {example!r} in "
-            f"row {first_row(factor, example)}. Convert it to numbers. If its values are labels, "
-            "give it a categorical type or wrap it in C() in a formula."
-        )
+def require_aligned(given: Mapping[str, Any]) -> None:
+    """Refuse pandas objects whose indexes say that their rows are not the same rows."""
+    indexed = [(what, value.index) for what, value in given.items() if is_pandas(value)]
+    for what, index in indexed[1:]:
+        if not index.equals(indexed[0][1]):
+            raise DataError(
+                f"The index of {what} differs from that of {indexed[0][0]}, so their rows may not "
+                f"match. Align them with .loc, or pass {what}.to_numpy() to pair rows by position."
+            )
 
 
 def temporal_error(what: str) -> DataError:

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cvxreg.data.columns import Column, as_column, as_numbers
-from cvxreg.data.matrices import (
-    Matrix,
-    as_matrix,
-    checked_means,
-    require_finite,
-    take_rows,
-)
+from cvxreg.data.columns import Column, as_column, as_numbers, missing, require_aligned
+from cvxreg.data.frames import Table, find_series, listing
+from cvxreg.data.learning import learn_encoding
+from cvxreg.data.matrices import Matrix, as_matrix, checked_means, require_finite, take_rows
 from cvxreg.data.response import code_response, two_classes
+from cvxreg.data.scaling import centre_and_scale
 from cvxreg.data.schema import Schema
-from cvxreg.errors import DataError
+from cvxreg.data.source import Source
+from cvxreg.errors import DataError, ModelError
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,52 +58,222 @@ class Design:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Rows of data before anything is learned from them. Build one with `Dataset.of`."""
+    """Rows of data before anything is learned from them. Build one with `Dataset.of`.
 
-    X: Matrix
+    Attributes
+    ----------
+    X : matrix or Table
+        The predictors: a table if they came from a frame.
+    y, weights, offset
+        A value per row. The last two may be None.
+    origin : ndarray
+        The position of each row in the user's data.
+    response : str or None
+        The response's name.
+    source : Source or None
+        The frame and formula that the table came from.
+    root : Dataset or None
+        The dataset of a frame that these rows were taken from.
+    """
+
+    X: Matrix | Table
     y: Column
     weights: np.ndarray | None
     offset: np.ndarray | None
+    origin: np.ndarray
+    response: str | None = None
+    source: Source | None = None
+    root: Dataset | None = None
 
     @classmethod
     def of(cls, X: Any, y: Any, *, weights: Any = None, offset: Any = None) -> Dataset:
-        X, y = as_matrix(X), as_column(y, "y")
-        if weights is not None:
-            weights = as_numbers(as_column(weights, "weights"), "weights")
-        if offset is not None:
-            offset = as_numbers(as_column(offset, "offset"), "offset")
-        for what, values in (("y", y), ("weights", weights), ("offset", offset)):
-            if values is not None and len(values) != X.shape[0]:
-                raise DataError(f"X has {X.shape[0]} rows, but {what} has {len(values)}.")
-        if not len(y):
+        """Gather `(X, y)` or `(formula or Recipe, frame)`. With a frame, text names a column."""
+        source = Source.of(X, y, weights, offset)
+        given = {"y": y, "weights": weights, "offset": offset}
+        response = getattr(y, "name", None)
+        if source is None:
+            predictors = as_matrix(X)
+            n = predictors.shape[0]
+        else:
+            predictors, n = source.read(source.formula.sources), len(source.frame)
+            X, response = source.frame, source.response or response
+            given["y"] = None if source.response else y
+        if n == 0:
             raise DataError("The data has no rows.")
+        if given["y"] is None and not (source and source.response):
+            raise DataError("y is missing. Pass (X, y), or a formula and a frame.")
+        columns = {k: _read(v, k, n, source) for k, v in given.items() if v is not None}
+        require_aligned({"X": X, **given})
+        weights, offset = (
+            as_numbers(columns[what], what) if what in columns else None
+            for what in ("weights", "offset")
+        )
         if weights is not None:
-            require_finite(weights, None, "weights")
-            if weights.min() < 0 or not weights.any():
-                raise DataError("weights must not be negative, nor all zero.")
-        return cls(X, y, weights, offset)
+            _require_weights(weights, allow_missing=source is not None)
+        y = source.read_response(weights) if source and source.response else columns["y"]
+        name = response if isinstance(response, str) and response else None
+        return cls(predictors, y, weights, offset, np.arange(n), name, source)
 
     def __len__(self) -> int:
-        return len(self.y)
+        return len(self.origin)
 
     def take(self, rows: Any) -> Dataset:
+        """The rows at these positions, which may repeat.
+
+        They remember which levels the whole table has and which of its columns never vary, and
+        nothing else about it. So a fold can code the rows held out from it, and its design has
+        the columns of the whole unless the recipe pools levels.
+        """
         rows = np.asarray(rows)
         weights, offset = (None if v is None else v[rows] for v in (self.weights, self.offset))
-        return Dataset(take_rows(self.X, rows), self.y[rows], weights, offset)
+        X = self.X[rows] if self.source else take_rows(self.X, rows)
+        root = (self if self.root is None else self.root) if self.source else None
+        origin = self.origin[rows]
+        return Dataset(X, self.y[rows], weights, offset, origin, self.response, self.source, root)
+
+    def column(self, name: str) -> np.ndarray:
+        """Any column of the frame, on these rows."""
+        if self.source is None:
+            raise DataError(f"{name!r} cannot name a column, because the data is not a frame.")
+        return find_series(self.source.frame, [name])[0].to_numpy()[self.origin]
 
     def design(self, *, intercept: bool, keep_levels: bool, binary: bool) -> Design:
-        y = self.y if self.weights is None else self.y[self.weights > 0]
-        schema = Schema(self.X.shape[1], classes=two_classes(y, "y") if binary else None)
-        return replace(self.replay(schema), intercept=intercept)
+        """Learn the coding from these rows, and code them.
+
+        Parameters
+        ----------
+        intercept : bool
+            Whether the problem has one. A formula can turn it off.
+        keep_levels : bool
+            Whether factors keep every level, where the recipe does not say.
+        binary : bool
+            Whether y holds two labels, and not numbers.
+        """
+        kept, source = self._kept, self.source
+        classes = two_classes(kept.y, self._what) if binary else None
+        if source is None:
+            X: Matrix = kept.X
+            schema = Schema(X.shape[1], None, classes, self.response, intercept=intercept)
+            return self._design(X, schema)
+        intercept = intercept and source.formula.intercept
+        whole = kept if self.root is None else self.root._kept
+        encoding, X = learn_encoding(
+            source.formula,
+            source.recipe,
+            kept.X,
+            whole.X,
+            kept._raw_weights,
+            intercept=intercept,
+            keep_levels=keep_levels,
+        )
+        centre, scale = 0.0, 1.0
+        if source.recipe is not None and source.recipe.scale_response:
+            if binary:
+                raise ModelError("scale_response=True does not apply to a response of two classes.")
+            centre, scale = centre_and_scale(kept._response(None), kept._raw_weights)
+        schema = Schema(
+            encoding.width,
+            encoding,
+            classes,
+            self.response,
+            centre,
+            scale,
+            source.offset,
+            intercept,
+        )
+        return self._design(X, schema)
 
     def replay(self, schema: Schema) -> Design:
-        rows = np.arange(len(self)) if self.weights is None else np.flatnonzero(self.weights)
-        kept = self if len(rows) == len(self) else self.take(rows)
-        raw = np.ones(len(rows)) if kept.weights is None else kept.weights
-        total = float(raw.sum())
-        y = code_response(kept.y, schema.classes, "y")
-        require_finite(y, rows, "y")
-        if kept.offset is not None:
-            require_finite(kept.offset, rows, "offset")
-        means = checked_means(kept.X, raw / total, rows, lambda j: schema.names[j])
-        return Design(kept.X, y, raw / total, total, kept.offset, means, rows, True, schema)
+        """These rows, coded as `schema` learned to."""
+        X = self._kept.X
+        if (schema.encoding is None) != (self.source is None):
+            raise DataError("Rows can be replayed only in the form, frame or matrix, of the fit.")
+        return self._design(schema.encoding.matrix(X) if schema.encoding else X, schema)
+
+    def _design(self, X: Matrix, schema: Schema) -> Design:
+        kept = self._kept
+        y, offset = kept._response(schema.classes), kept.offset
+        if offset is not None:
+            require_finite(offset, kept.origin, "offset")
+            offset = offset / schema.response_scale
+        if (schema.response_centre, schema.response_scale) != (0.0, 1.0):
+            y = (y - schema.response_centre) / schema.response_scale
+        total = float(kept._raw_weights.sum())
+        weights = kept._raw_weights / total
+        means = checked_means(X, weights, kept.origin, lambda j: schema.names[j])
+        return Design(X, y, weights, total, offset, means, self._rows, schema.intercept, schema)
+
+    def _response(self, classes: Any) -> np.ndarray:
+        y = code_response(self.y, classes, self._what, self.origin)
+        require_finite(y, self.origin, self._what)
+        return y
+
+    @property
+    def _what(self) -> str:
+        return "y" if self.response is None else f"The response {self.response!r}"
+
+    @property
+    def _raw_weights(self) -> np.ndarray:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def _kept(self) -> Dataset:
+        return self if len(self._rows) == len(self) else self._subset
+
+    @cached_property
+    def _subset(self) -> Dataset:
+        return self.take(self._rows)
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        """The positions of the rows that count: those with weight, and with nothing missing."""
+        keep = np.ones(len(self), dtype=bool)
+        if self.weights is not None:
+            # A weight whose share of the total underflows is a zero.
+            keep = ~(self.weights / (np.nansum(self.weights) or 1.0) == 0)
+        if not keep.any():
+            raise DataError("None of these rows has a positive weight.")
+        if self.source is not None:
+            keep &= ~self._incomplete(keep, self.source)
+            if not keep.any():
+                raise DataError("Every row has a missing value, so none is left to fit.")
+        return np.flatnonzero(keep)
+
+    def _incomplete(self, keep: np.ndarray, source: Source) -> np.ndarray:
+        others = {self.response or "y": self.y, "weights": self.weights, "offset": self.offset}
+        columns = [*self.X.columns.items(), *((k, v) for k, v in others.items() if v is not None)]
+        incomplete, counts = np.zeros_like(keep), []
+        for name, values in columns:
+            if (gaps := missing(values) & keep).any():
+                incomplete |= gaps
+                counts.append(f"{name!r} ({gaps.sum()}, first in row {self.origin[gaps][0]})")
+        if counts and (source.recipe is None or source.recipe.missing == "error"):
+            raise DataError(
+                f"Values are missing (NaN) in {listing(counts)}. Fill them in, or leave out those "
+                f'rows ({incomplete.sum()} of {len(self)}) with Recipe(formula, missing="drop").'
+            )
+        return incomplete
+
+
+def _read(values: Any, what: str, n: int, source: Source | None) -> Column:
+    if isinstance(values, str):
+        if source is None:
+            raise DataError(f"{what}={values!r} cannot name a column, because X is not a frame.")
+        return source.read([values]).columns[values]
+    column = as_column(values, what)
+    if len(column) != n:
+        raise DataError(f"X has {n} rows, but {what} has {len(column)}.")
+    return column
+
+
+def _require_weights(weights: np.ndarray, allow_missing: bool) -> None:
+    known = np.where(np.isnan(weights), 0.0, weights) if allow_missing else weights
+    require_finite(known, None, "weights")
+    if known.min() < 0:
+        row = int(np.argmax(known < 0))
+        raise DataError(f"weights must not be negative, but row {row} has {known[row]:g}.")
+    if not weights.any():
+        raise DataError("The weights are all zero, so there is nothing to fit.")
+    with np.errstate(over="ignore"):
+        if not np.isfinite(known.sum()):
+            raise DataError("The weights are too large to add up in float64. Scale them down.")

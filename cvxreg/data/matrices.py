@@ -23,7 +23,7 @@ def is_sparse(X: Any) -> bool:
 
 def is_frame(X: Any) -> bool:
     """Whether `X` is a table with named columns."""
-    return hasattr(type(X), "columns")
+    return hasattr(type(X), "columns") or isinstance(X, dict)
 
 
 def as_matrix(X: Any, what: str = "X") -> Matrix:

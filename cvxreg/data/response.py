@@ -11,17 +11,21 @@ from cvxreg.errors import DataError
 def two_classes(y: Column, what: str) -> tuple[Label, Label]:
     """The two labels in `y`, sorted, or in category order."""
     labels = as_factor(y).present()
+    if np.inf in labels or -np.inf in labels:
+        raise DataError(f"{what} holds inf, which cannot be a class.")
     if len(labels) != 2:
         shown = ", ".join(map(repr, labels[:5])) + (", ..." if len(labels) > 5 else "")
         count = "only one class" if len(labels) == 1 else f"{len(labels)} classes"
-        raise DataError(f"A binary loss needs two classes, but {what} has {count}: {shown}.")
+        raise DataError(f"{what} has {count} ({shown}), but a binary loss needs two.")
     return labels[0], labels[1]
 
 
-def code_response(y: Column, classes: tuple[Label, Label] | None, what: str) -> np.ndarray:
+def code_response(
+    y: Column, classes: tuple[Label, Label] | None, what: str, rows: np.ndarray
+) -> np.ndarray:
     """`y` as contiguous float64, with NaN where it is missing."""
     if classes is None:
-        return np.ascontiguousarray(as_numbers(y, what))
+        return np.ascontiguousarray(as_numbers(y, what, rows))
     factor = as_factor(y)
     for label in factor.present():
         if label not in classes:

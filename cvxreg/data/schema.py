@@ -6,17 +6,16 @@ import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cvxreg.data import saved
-from cvxreg.data.columns import Label, as_numbers
+from cvxreg.data.columns import Label, as_numbers, is_pandas
+from cvxreg.data.encoding import Encoding
+from cvxreg.data.frames import frame_as_matrix, read_frame
 from cvxreg.data.matrices import Matrix, as_matrix, is_frame
 from cvxreg.errors import DataError, ModelError, suggestion
-
-if TYPE_CHECKING:
-    from cvxreg.data.encoding import Encoding
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +36,8 @@ class Schema:
         The design's y is (response − centre) / scale.
     offset_name : str or None
         The column of the frame that holds the offset.
+    intercept : bool
+        Whether the columns were coded to go with an intercept.
     """
 
     width: int
@@ -46,6 +47,12 @@ class Schema:
     response_centre: float = 0.0
     response_scale: float = 1.0
     offset_name: str | None = None
+    intercept: bool = True
+
+    @property
+    def is_named(self) -> bool:
+        """Whether the names came from a frame, and are not just x0, x1, ..."""
+        return self.encoding is not None
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -98,7 +105,7 @@ class Schema:
         if isinstance(entry, str):
             if entry in self._named:
                 return self._named[entry]
-            # Formulas do not care about spaces or quotes, so neither does the name of a term.
+            # As in a formula, spaces, quotes and the order within a:b do not matter.
             alike = [name for name in self._named if _bare(name) == _bare(entry)]
             if len(alike) == 1:
                 return self._named[alike[0]]
@@ -116,13 +123,10 @@ class Schema:
         A frame's columns are matched by name, and a row with a missing value becomes a row of
         NaN. A matrix is taken by position; a vector is one column, or one row of a wider design.
         """
+        new = self._as_frame(new)
         if self.encoding is not None and (is_frame(new) or not self.encoding.is_plain):
-            from cvxreg.data.frames import read_frame
-
             return self.encoding.matrix(read_frame(new, self.encoding.sources))
         if is_frame(new):
-            from cvxreg.data.frames import frame_as_matrix
-
             X = frame_as_matrix(new, self.names)
         else:
             X = as_matrix(new)
@@ -136,10 +140,17 @@ class Schema:
         """The offset column of new rows, in the units of the design's y. None if none is named."""
         if self.offset_name is None:
             return None
-        from cvxreg.data.frames import read_frame
-
-        column = read_frame(new, [self.offset_name]).columns[self.offset_name]
+        column = read_frame(self._as_frame(new), [self.offset_name]).columns[self.offset_name]
         return as_numbers(column, f"The offset {self.offset_name!r}") / self.response_scale
+
+    def _as_frame(self, new: Any) -> Any:
+        """A Series that is one row or the one column of a frame, as that frame."""
+        if self.encoding is None or not hasattr(new, "to_frame"):
+            return new
+        if [new.name] == self.encoding.sources:
+            return new.to_frame()
+        is_row = is_pandas(new) and not set(self.encoding.sources).isdisjoint(map(str, new.index))
+        return new.to_frame().T if is_row else new
 
     def to_dict(self) -> dict[str, Any]:
         """The schema as plain JSON values. Raises `ModelError` for a transform unsafe to save."""
@@ -151,6 +162,7 @@ class Schema:
             "response_centre": self.response_centre,
             "response_scale": self.response_scale,
             "offset_name": self.offset_name,
+            "intercept": self.intercept,
         }
 
     @classmethod
@@ -159,8 +171,6 @@ class Schema:
         width = saved.field(record, "width", int)
         encoding = None
         if saved.field(record, "encoding", dict, *saved.NONE) is not None:
-            from cvxreg.data.encoding import Encoding
-
             encoding = Encoding.from_dict(record["encoding"])
         if not 0 <= width < 2**31 or (encoding is not None and encoding.width != width):
             raise saved.damaged(f"its columns do not number {width}")
@@ -180,8 +190,9 @@ class Schema:
             float(saved.field(record, "response_centre", *saved.NUMBER)),
             scale,
             saved.field(record, "offset_name", str, *saved.NONE),
+            saved.field(record, "intercept", bool),
         )
 
 
-def _bare(name: str) -> str:
-    return name.replace(" ", "").replace("`", "").replace('"', "'")
+def _bare(name: str) -> list[str]:
+    return sorted(name.replace(" ", "").replace("`", "").replace('"', "'").split(":"))

@@ -1,0 +1,236 @@
+"""A learned coding of a frame, to replay on any rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvxreg.data import saved
+from cvxreg.data.columns import Column, Label, as_factor, as_numbers, first_row
+from cvxreg.data.expression import Expression, width_of
+from cvxreg.data.frames import Table, listing
+from cvxreg.errors import DataError, ModelError, suggestion
+
+OTHER = "other"
+MAX_CELLS = 500_000_000
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An expression that gives `width` numeric columns, or a factor with these `levels`.
+
+    If `pooled`, any label outside the levels counts as `OTHER`.
+    """
+
+    expression: Expression
+    width: int = 1
+    levels: tuple[Label, ...] | None = None
+    pooled: bool = False
+
+    @property
+    def size(self) -> int:
+        """The number of its columns or levels."""
+        return self.width if self.levels is None else len(self.levels)
+
+    def code(self, values: Column, rows: np.ndarray) -> np.ndarray:
+        """Its values as a float matrix, or for a factor as each row's position in `levels`."""
+        name = self.expression.text
+        if self.levels is None:
+            return as_numbers(values, f"Column {name!r}", rows).reshape(len(rows), self.width)
+        factor = as_factor(values)
+        was_text = {isinstance(x, str) for x in self.levels if x != OTHER}
+        is_text = {isinstance(x, str) for x in factor.present() if x != OTHER}
+        if was_text and is_text and was_text.isdisjoint(is_text):  # or all would pass as "other"
+            then, now = ("text", "numbers") if True in was_text else ("numbers", "text")
+            raise DataError(f"Column {name!r} held {then} when fitted, but now holds {now}.")
+        position = {level: i for i, level in enumerate(self.levels)}
+        unseen = position[OTHER] if self.pooled else -1
+        codes = np.array([*(position.get(x, unseen) for x in factor.levels), -1])[factor.codes]
+        if codes.min(initial=0) < 0:
+            level = factor.labels()[np.argmin(codes)]
+            if level is None:
+                raise DataError(f"{name} has no value in row {rows[np.argmin(codes)]}.")
+            known = [str(x) for x in self.levels]
+            hint = suggestion(str(level), known) or f" Its levels were {listing(known)}."
+            raise DataError(
+                f"Column {name!r} has the level {level!r} in row {first_row(factor, level, rows)}, "
+                f"which the fit has not seen.{hint}"
+            )
+        return codes
+
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON values."""
+        levels = None if self.levels is None else list(self.levels)
+        own = {"width": self.width, "levels": levels, "pooled": self.pooled}
+        return {**self.expression.to_dict(), **own}
+
+    @classmethod
+    def from_dict(cls, record: Any) -> Variable:
+        """The inverse of `to_dict`."""
+        width, pooled = saved.field(record, "width", int), saved.field(record, "pooled", bool)
+        levels = None
+        if saved.field(record, "levels", list, *saved.NONE) is not None:
+            levels = saved.items(record, "levels", *saved.LABEL)
+            if len(set(levels)) != len(levels) or width != 1 or (pooled and OTHER not in levels):
+                raise saved.damaged("a factor's levels are inconsistent")
+        return cls(Expression.from_dict(record, width), width, levels, pooled)
+
+
+class Feature(NamedTuple):
+    """One column of the design: (the product of its parts − centre) / scale.
+
+    A part is the position of a variable, and of one of that variable's columns or levels.
+    """
+
+    name: str
+    term: str
+    parts: tuple[tuple[int, int], ...]
+    centre: float = 0.0
+    scale: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """The variables to compute from a frame, and the design's columns in terms of them.
+
+    `terms` maps each term, even one that was dropped, to the frame's columns that it reads.
+    `is_plain` says that the design is a numeric frame as it stood, so a matrix can stand in.
+    """
+
+    variables: tuple[Variable, ...]
+    features: tuple[Feature, ...]
+    terms: dict[str, tuple[str, ...]]
+    is_plain: bool = False
+
+    @property
+    def width(self) -> int:
+        """The number of columns in the design."""
+        return len(self.features)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Their names."""
+        return tuple(feature.name for feature in self.features)
+
+    @cached_property
+    def _used(self) -> dict[int, Variable]:
+        return {v: self.variables[v] for feature in self.features for v, _ in feature.parts}
+
+    @cached_property
+    def sources(self) -> list[str]:
+        """The columns that new rows must have."""
+        return list(dict.fromkeys(n for v in self._used.values() for n in v.expression.inputs))
+
+    def term_positions(self) -> dict[str, tuple[int, ...]]:
+        """The design's columns for each term that has any."""
+        positions: dict[str, list[int]] = {}
+        for j, feature in enumerate(self.features):
+            positions.setdefault(feature.term, []).append(j)
+        return {term: tuple(found) for term, found in positions.items()}
+
+    def source_positions(self) -> dict[str, tuple[int, ...]]:
+        """The design's columns that read each column of the frame, and none for a dropped term."""
+        positions: dict[str, list[int]] = {n: [] for names in self.terms.values() for n in names}
+        for j, feature in enumerate(self.features):
+            for name in self.terms[feature.term]:
+                positions[name].append(j)
+        return {**{n: tuple(found) for n, found in positions.items()}, **self._dropped()}
+
+    def _dropped(self) -> dict[str, tuple[int, ...]]:
+        return dict.fromkeys(self.terms.keys() - {feature.term for feature in self.features}, ())
+
+    def matrix(self, table: Table) -> np.ndarray:
+        """The design on these rows. An incomplete row is all NaN."""
+        widest = max(self.width, sum(variable.width for variable in self._used.values()))
+        require_room(len(table), widest, len(self.sources), "Work on fewer rows at a time.")
+        incomplete = table.incomplete()
+        if incomplete.any():
+            X = np.full((len(table), self.width), np.nan, order="F")
+            X[~incomplete] = self.matrix(table[~incomplete])
+            return X
+        if not len(table):
+            return np.empty((0, self.width))
+        coded = {v: self._replay(variable, table) for v, variable in self._used.items()}
+        X = assemble(self.features, coded, len(table))
+        X[np.isnan(X).any(axis=1)] = np.nan  # a transform outside its domain
+        return X
+
+    @staticmethod
+    def _replay(variable: Variable, table: Table) -> np.ndarray:
+        expression = variable.expression
+        if not expression.rowwise:
+            raise ModelError(
+                f"{expression.text} depends on the other rows, so it would mean something else on "
+                "new ones. Use center() or scale(), or compute it as a column of the frame."
+            )
+        values = expression.evaluate(table)
+        if width_of(values) != variable.width:
+            raise DataError(f"{expression.text} no longer gives {variable.width} columns.")
+        return variable.code(values, table.rows)
+
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON values."""
+        return {
+            "variables": [variable.to_dict() for variable in self.variables],
+            "features": [
+                {**feature._asdict(), "parts": [list(part) for part in feature.parts]}
+                for feature in self.features
+            ],
+            "terms": {term: list(names) for term, names in self.terms.items()},
+            "is_plain": self.is_plain,
+        }
+
+    @classmethod
+    def from_dict(cls, record: Any) -> Encoding:
+        """The inverse of `to_dict`."""
+        variables = tuple(map(Variable.from_dict, saved.items(record, "variables", dict)))
+        listed = saved.field(record, "terms", dict)
+        terms = {term: saved.items(listed, term, str) for term in listed}
+        features = tuple(_feature(f, variables) for f in saved.items(record, "features", dict))
+        if len({feature.name for feature in features}) != len(features):
+            raise saved.damaged("two columns have one name")
+        if any(feature.term not in terms for feature in features):
+            raise saved.damaged("a column belongs to no term")
+        return cls(variables, features, terms, saved.field(record, "is_plain", bool))
+
+
+def _feature(record: Any, variables: Sequence[Variable]) -> Feature:
+    name, term = saved.field(record, "name", str), saved.field(record, "term", str)
+    centre, scale = (float(saved.field(record, key, *saved.NUMBER)) for key in ("centre", "scale"))
+    parts = []
+    for part in saved.items(record, "parts", list):
+        match part:
+            case [int(v), int(k)] if 0 <= v < len(variables) and 0 <= k < variables[v].size:
+                parts.append((int(v), int(k)))
+            case _:
+                raise saved.damaged(f"column {name!r} refers to nothing")
+    if not parts or scale <= 0:
+        raise saved.damaged(f"column {name!r} is empty")
+    return Feature(name, term, tuple(parts), centre, scale)
+
+
+def assemble(features: Sequence[Feature], coded: dict[int, np.ndarray], length: int) -> np.ndarray:
+    """The features' values, from each variable's `Variable.code`."""
+    X = np.ones((length, len(features)), order="F")
+    with np.errstate(invalid="ignore", over="ignore"):
+        for column, feature in zip(X.T, features, strict=True):
+            for v, k in feature.parts:
+                column *= coded[v] == k if coded[v].ndim == 1 else coded[v][:, k]
+            if (feature.centre, feature.scale) != (0.0, 1.0):
+                column -= feature.centre
+                column /= feature.scale
+    return X
+
+
+def require_room(length: int, width: int, sources: int, advice: str) -> None:
+    """Refuse a design that is both huge and larger than the columns it is made from."""
+    if length * width > MAX_CELLS and width > sources:
+        raise DataError(
+            f"The design would have {length:,} rows and at least {width:,} columns "
+            f"({length * width * 8 / 1e9:,.1f} GB), past the limit of {MAX_CELLS:,} entries. "
+            + advice
+        )

@@ -1,0 +1,179 @@
+"""pandas, polars and other frames, read into plain columns."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cvxreg.data.columns import (
+    Column,
+    Factor,
+    as_numbers,
+    from_objects,
+    is_pandas,
+    missing,
+    temporal_error,
+)
+from cvxreg.errors import DataError, suggestion
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Named columns, and the position that each row has in the user's frame."""
+
+    columns: Mapping[str, Column]
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: np.ndarray) -> Table:
+        return Table({name: values[rows] for name, values in self.columns.items()}, self.rows[rows])
+
+    def incomplete(self) -> np.ndarray:
+        """A mask of the rows that lack a value in some column."""
+        mask = np.zeros(len(self), dtype=bool)
+        for values in self.columns.values():
+            mask |= missing(values)
+        return mask
+
+
+def open_frame(frame: Any) -> Any:
+    """A pandas frame as it is, since its dtypes and labels need care, and any other in narwhals."""
+    if isinstance(frame, Mapping):
+        import pandas as pd
+
+        try:
+            return pd.DataFrame(dict(frame))
+        except (ValueError, TypeError) as error:
+            raise DataError(f"The dict is not a table of equally long columns: {error}.") from error
+    if is_pandas(frame) and frame.ndim == 2:
+        return frame
+    import narwhals as nw
+
+    try:
+        return nw.from_native(frame, eager_only=True)
+    except TypeError as error:
+        advice = " Call its collect() first." if hasattr(frame, "collect") else ""
+        raise DataError(
+            "Columns are looked up by name here, so the data must be a pandas or polars "
+            f"DataFrame, not a {type(frame).__name__}.{advice}"
+        ) from error
+
+
+def column_names(frame: Any) -> list[str]:
+    """The names of an opened frame's columns, as text."""
+    return [str(name) for name in frame.columns]
+
+
+def find_series(frame: Any, names: Sequence[str]) -> list[Any]:
+    """The named columns of an opened frame, each of which must be there once."""
+    known = column_names(frame)
+    counts = Counter(known)
+    absent = [name for name in names if name not in counts]
+    if absent:
+        raise absent_error(absent, known)
+    for name in names:
+        if counts[name] > 1:
+            raise DataError(f"The frame has {counts[name]} columns named {name!r}. Rename them.")
+    if not is_pandas(frame):
+        return [frame.get_column(name) for name in names]
+    position = {name: j for j, name in enumerate(known)}
+    return [series for _, series in frame.iloc[:, [position[name] for name in names]].items()]
+
+
+def absent_error(absent: Sequence[str], known: Sequence[str]) -> DataError:
+    """The error for columns that a frame does not have."""
+    hint = suggestion(absent[0], known) or f" Its columns are {listing(list(map(repr, known)))}."
+    return DataError(f"The frame has no column {listing(list(map(repr, absent)))}.{hint}")
+
+
+def listing(entries: Sequence[str], most: int = 10) -> str:
+    """The first few entries, for a message."""
+    more = f" and {len(entries) - most} more" if len(entries) > most else ""
+    return ", ".join(entries[:most]) + more
+
+
+def read_frame(frame: Any, names: Sequence[str]) -> Table:
+    """The named columns of a frame. The others are not looked at."""
+    frame = open_frame(frame)
+    series = zip(names, find_series(frame, names), strict=True)
+    columns = {name: read_series(values, f"Column {name!r}") for name, values in series}
+    return Table(columns, np.arange(len(frame)))
+
+
+def frame_as_matrix(frame: Any, names: Sequence[str]) -> np.ndarray:
+    """A numeric frame for a fit made on a matrix: by `names` if it has them, else in order."""
+    frame = open_frame(frame)
+    own = column_names(frame)
+    table = read_frame(frame, names if set(names) <= set(own) else own)
+    X = np.empty((len(table), len(table.columns)), order="F")
+    for j, (name, values) in enumerate(table.columns.items()):
+        X[:, j] = as_numbers(values, f"Column {name!r}")
+    return X
+
+
+def read_series(series: Any, what: str) -> Column:
+    """A Series, a pandas Categorical or a frame of one column, as numbers or a factor."""
+    if hasattr(type(series), "columns"):
+        frame = open_frame(series)
+        if len(frame.columns) != 1:
+            raise DataError(f"{what} must be one column, but it has {len(frame.columns)}.")
+        [series] = find_series(frame, column_names(frame))
+    if type(series).__module__.partition(".")[0] == "pandas":
+        return _read_pandas(series, what)
+    return _read_narwhals(series, what)
+
+
+def _read_pandas(series: Any, what: str) -> Column:
+    import pandas as pd
+
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes = np.asarray(pd.Categorical(series).codes, dtype=np.intp)
+        return Factor(codes, _category_labels(dtype.categories.tolist()), declared=True)
+    if dtype.kind in "mM" or isinstance(dtype, pd.PeriodDtype):
+        raise temporal_error(what)
+    if dtype.kind in "biuf":
+        if isinstance(dtype, np.dtype):
+            return series.to_numpy()
+        if series.isna().any():
+            return series.to_numpy(dtype=np.float64, na_value=np.nan)
+        return np.array(series.tolist())
+    if not isinstance(dtype, pd.StringDtype):
+        return from_objects(series.tolist(), what)
+    codes, distinct = pd.factorize(series)
+    return from_objects([*distinct.tolist(), None], what)[codes]
+
+
+def _read_narwhals(series: Any, what: str) -> Column:
+    import narwhals as nw
+
+    try:
+        series = nw.from_native(series, series_only=True)
+    except TypeError as error:
+        raise DataError(f"{what} cannot be read from a {type(series).__name__}.") from error
+    dtype = series.dtype
+    if dtype.is_temporal():
+        raise temporal_error(what)
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        exact = not series.null_count() and dtype not in (nw.Decimal, nw.Int128, nw.UInt128)
+        return (series if exact else series.cast(nw.Float64)).to_numpy()
+    values = series.to_list()
+    if isinstance(dtype, nw.Enum):
+        code = {level: i for i, level in enumerate(dtype.categories)}
+        codes = np.array([code.get(value, -1) for value in values], dtype=np.intp)
+        return Factor(codes, tuple(code), declared=True)
+    column = from_objects(values, what)
+    if dtype == nw.Categorical and isinstance(column, Factor):
+        return Factor(column.codes, column.levels, declared=True)
+    return column
+
+
+def _category_labels(categories: list[Any]) -> tuple[Any, ...]:
+    """Categories as JSON scalars: intervals, months and the like go by their text."""
+    return tuple(c if isinstance(c, str | int | float) else str(c) for c in categories)

@@ -1,0 +1,21 @@
+"""The centre and scale that a recipe gives a column."""
+
+from __future__ import annotations
+
+import numpy as np
+
+
+def centre_and_scale(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The weighted mean and standard deviation, with divisor n − 1. A constant has scale 1.
+
+    Whole-number weights count as repeated rows, so their sum is n.
+    """
+    if values.min() == values.max():
+        return float(values[0]), 1.0
+    total = weights.sum()
+    n = total if (weights == np.round(weights)).all() else len(values)
+    shares = weights / total
+    centre = shares @ values
+    spread = np.abs(values - centre).max()  # divided out, so that the squares stay in range
+    variance = shares @ ((values - centre) / spread) ** 2 * n / (n - 1)
+    return float(centre), float(spread * np.sqrt(variance))

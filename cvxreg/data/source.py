@@ -1,0 +1,84 @@
+"""A frame, with the formula that says what to read from it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cvxreg.data.columns import Column, Factor, as_numbers
+from cvxreg.data.expression import Expression, width_of
+from cvxreg.data.formula import Formula, parse_formula
+from cvxreg.data.frames import Table, column_names, open_frame, read_frame
+from cvxreg.data.matrices import is_frame, require_finite
+from cvxreg.data.recipe import Recipe
+from cvxreg.errors import DataError, ModelError
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """An opened frame and its formula. A frame passed as X has a term per column and no recipe.
+
+    `offset` is the name of the offset's column, if it has one.
+    """
+
+    frame: Any
+    formula: Formula
+    recipe: Recipe | None
+    offset: str | None
+
+    @classmethod
+    def of(cls, X: Any, y: Any, weights: Any, offset: Any) -> Source | None:
+        """What the arguments of a fit say about a frame. None if X is a matrix."""
+        offset_name = offset if isinstance(offset, str) else None
+        reserved = {name for name in (y, weights, offset) if isinstance(name, str)}
+        if isinstance(X, str | Recipe):
+            recipe, frame = Recipe(X) if isinstance(X, str) else X, open_frame(y)
+            formula = parse_formula(recipe.formula, column_names(frame), reserved)
+            return cls(frame, formula, recipe, offset_name)
+        if hasattr(X, "to_frame") and isinstance(X.name, str) and X.name:
+            X = X.to_frame()
+        if not is_frame(X):
+            return None
+        if isinstance(y, Recipe) or (isinstance(y, str) and "~" in y and y not in X):
+            raise DataError("The formula comes first, and the frame second.")
+        frame = open_frame(X)
+        formula = Formula.of_columns([n for n in column_names(frame) if n not in reserved])
+        if isinstance(y, str):
+            formula = replace(formula, response=Expression(y, (y,)))
+        return cls(frame, formula, None, offset_name)
+
+    @property
+    def response(self) -> str | None:
+        """The response's name, if it comes from the frame."""
+        return None if self.formula.response is None else self.formula.response.text
+
+    def read(self, names: Sequence[str]) -> Table:
+        """The named columns."""
+        return read_frame(self.frame, names)
+
+    def read_response(self, weights: np.ndarray | None) -> Column:
+        """The response on every row. A transform sees only complete rows that have weight."""
+        expression = self.formula.response
+        assert expression is not None
+        table = self.read(expression.inputs)
+        if not expression.computed:
+            return expression.evaluate(table)
+        usable = ~table.incomplete() & (True if weights is None else weights != 0)
+        _, values = expression.learn(table[usable])
+        if width_of(values) != 1:
+            raise ModelError(f"The response {expression.text} must be one column.")
+        if isinstance(values, Factor):
+            codes = np.full(len(table), -1, dtype=np.intp)
+            codes[usable] = values.codes
+            return replace(values, codes=codes)
+        what = f"The response {expression.text!r}"
+        values = values.reshape(-1)
+        require_finite(values, table.rows[usable], what)
+        if usable.all():
+            return values
+        y = np.full(len(table), np.nan)
+        y[usable] = as_numbers(values, what)
+        return y

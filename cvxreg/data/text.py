@@ -1,0 +1,57 @@
+"""Telling real labels from text that only looks like them."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from cvxreg.data.columns import Factor, Label, first_row, how_numeric, temporal_error
+from cvxreg.errors import DataError
+
+_WRITTEN_DATE = re.compile(
+    r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d\d(?:\d\d)?"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9}\.? \d\d?, \d{4})(?:[T ]\d\d?:\d\d.*)?"
+)
+_NO_VALUE = {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
+_OR_DECLARE = "If its values are labels, give it a categorical type or wrap it in C() in a formula."
+
+
+def require_labels(factor: Factor, name: str, rows: np.ndarray) -> None:
+    """Refuse text that is really numbers or dates, before it becomes a column per value."""
+    if factor.declared:
+        return
+    counts = {k: n for k, n in zip(factor.levels, factor.counts().tolist(), strict=True) if n}
+    filled = {k: n for k, n in counts.items() if str(k).strip().lower() not in _NO_VALUE}
+
+    def nearly_all(some: list[Label]) -> bool:
+        by_row = sum(filled[level] for level in some) >= 0.8 * sum(filled.values())
+        return bool(some) and (by_row or len(some) >= 0.8 * len(filled))
+
+    dates = [level for level in filled if _WRITTEN_DATE.fullmatch(str(level).strip())]
+    if nearly_all(dates):
+        raise temporal_error(f"Column {name!r} (text such as {dates[0]!r})")
+    if nearly_all([level for level in filled if how_numeric(level)]):
+        example = min(counts, key=how_numeric)
+        raise DataError(
+            f"Column {name!r} is text, but nearly all of it reads as numbers: see {example!r} in "
+            f"row {first_row(factor, example, rows)}. Convert it to numbers. {_OR_DECLARE}"
+        )
+    spellings: dict[str, Label] = {}
+    for level in counts:
+        twin = spellings.setdefault(str(level).strip(), level)
+        if twin is not level:
+            raise DataError(
+                f"Column {name!r} has both {twin!r} and {level!r}, which would be two levels. "
+                f"Strip the spaces, or make the types agree. {_OR_DECLARE}"
+            )
+
+
+def require_repeats(factor: Factor, name: str) -> None:
+    """Refuse an identifier: a coefficient for each row fits anything and predicts nothing."""
+    distinct = np.count_nonzero(factor.counts())
+    if not factor.declared and distinct >= max(100, 0.9 * len(factor)):
+        raise DataError(
+            f"Column {name!r} has {distinct:,} levels in {len(factor):,} rows, like an identifier, "
+            f"and each would become a column. Leave it out. {_OR_DECLARE}"
+        )
