@@ -245,6 +245,8 @@ class Dataset:
         incomplete, counts = np.zeros_like(keep), []
         for name, values in columns:
             if (gaps := missing(values) & keep).any():
+                if missing(values).all() and self.root is None:
+                    raise DataError(f"Column {name!r} has no values (all are NaN). Leave it out.")
                 incomplete |= gaps
                 counts.append(f"{name!r} ({gaps.sum()}, first in row {self.origin[gaps][0]})")
         if counts and (source.recipe is None or source.recipe.missing == "error"):

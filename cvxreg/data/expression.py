@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
-import copy
 import functools
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -65,9 +66,9 @@ class Expression:
         """This expression with its state learned from `table`, and its values there."""
         if not self.computed:
             return self, table.columns[self.text]
-        state: dict[str, Any] = {}
+        state: dict[str, Any] = defaultdict(dict)
         values = self._compute(table, state)
-        learned = replace(self, state=state)
+        learned = replace(self, state=dict(state))
         if self._code.step is None and not learned._agrees_in_parts(table, values):
             learned = replace(learned, rowwise=False)
         return learned, values
@@ -76,7 +77,8 @@ class Expression:
         """The values on complete rows: a factor, a vector, or a matrix for a basis."""
         if not self.computed:
             return table.columns[self.text]
-        return self._compute(table, copy.deepcopy(self.state))
+        # Read-only, so that a transform whose state is not whole fails, and does not learn anew.
+        return self._compute(table, {call: MappingProxyType(s) for call, s in self.state.items()})
 
     def _agrees_in_parts(self, table: Table, values: Column) -> bool:
         for rows in np.array_split(np.arange(len(table)), min(len(table), 3)):
@@ -151,15 +153,12 @@ class Expression:
         try:
             if expression._code.step is None:
                 raise ModelError(f"{expression._code.unknown} is not among the known transforms")
-            # A trial on no rows shows whether the state is whole: if not, it would be learned anew.
-            nothing = Factor(np.empty(0, dtype=np.intp), ())
-            tried = copy.deepcopy(state)
-            values = expression._compute(Table(dict.fromkeys(inputs, nothing), np.arange(0)), tried)
+            no_rows = dict.fromkeys(inputs, Factor(np.empty(0, dtype=np.intp), ()))
+            trial = expression.evaluate(Table(no_rows, np.arange(0)))
         except Error as error:
             raise saved.damaged(str(error).rstrip(".")) from error
-        grew = any(set(tried[call]) != set(state.get(call, ())) for call in tried)
-        if grew or width_of(values) != width:
-            raise saved.damaged(f"what {text} learned is incomplete")
+        if width_of(trial) != width:
+            raise saved.damaged(f"{text} does not give {width} columns")
         return expression
 
 

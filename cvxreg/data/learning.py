@@ -55,7 +55,10 @@ def learn_encoding(
         require_room(len(table), computed, len(table.columns), "Leave terms out.")
 
     products = [[position[part] for part in term] for term in formula.terms]
-    labels = _unique([":".join(variables[v].expression.text for v in p) for p in products])
+    labels = _unique(
+        [":".join(part.text for part in term) for term in formula.terms],
+        [len(term) == 1 and not term[0].computed for term in formula.terms],
+    )
     terms = {
         label: tuple(dict.fromkeys(name for part in term for name in part.inputs))
         for label, term in zip(labels, formula.terms, strict=True)
@@ -63,7 +66,7 @@ def learn_encoding(
     blocks = list(_blocks(products, variables, intercept, keep_levels))
     _require_small(blocks, labels, variables, len(table), len(table.columns))
     features = [f for term, block in blocks for f in _features(labels[term], block, variables)]
-    names = _unique([feature.name for feature in features])
+    names = _unique([f.name for f in features], [terms[f.term] == (f.name,) for f in features])
     features = [feature._replace(name=n) for feature, n in zip(features, names, strict=True)]
     X = assemble(features, coded, len(table))
     for j in np.flatnonzero(~np.isfinite(X).all(axis=0)).tolist():
@@ -144,7 +147,7 @@ def _blocks(
 
 def _merge(piece: Block, pieces: list[Block]) -> None:
     """Add a piece. P and P × (a factor less its baseline) are together P × (the whole factor)."""
-    for v in (v for v, first in piece.items() if first):
+    for v in (v for v, first in reversed(piece.items()) if first):
         rest = {other: first for other, first in piece.items() if other != v}
         if rest in pieces:
             pieces.remove(rest)
@@ -189,16 +192,16 @@ def _part_name(variable: Variable, k: int) -> str:
     return f"{text}[{int(level) if isinstance(level, float) and level.is_integer() else level}]"
 
 
-def _unique(names: Sequence[str]) -> list[str]:
-    """The names, with a number after each repeat."""
-    taken, result = set(names), {}
-    for name in names:
-        candidate, number = name, 1
-        while candidate in result or (number > 1 and candidate in taken):
+def _unique(names: Sequence[str], first: Sequence[bool]) -> list[str]:
+    """The names, with a number after each repeat. Those marked `first` have first claim."""
+    taken, given, result = set(names), set(), list(names)
+    for j in sorted(range(len(names)), key=lambda j: not first[j]):
+        number = 1
+        while result[j] in given or (number > 1 and result[j] in taken):
             number += 1
-            candidate = f"{name} ({number})"
-        result[candidate] = name
-    return list(result)
+            result[j] = f"{names[j]} ({number})"
+        given.add(result[j])
+    return result
 
 
 def _idle(encoding: Encoding, X: np.ndarray, whole: Table | None, intercept: bool) -> np.ndarray:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import unicodedata
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -13,8 +15,9 @@ _WRITTEN_DATE = re.compile(
     r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d\d(?:\d\d)?"
     r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9}\.? \d\d?, \d{4})(?:[T ]\d\d?:\d\d.*)?"
 )
+_WITH_UNIT = re.compile(r"-?\d[\d.,]*\s?([^\d\s.,-]\D*[23]?)")
 _NO_VALUE = {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
-_OR_DECLARE = "If its values are labels, give it a categorical type or wrap it in C() in a formula."
+_OR_DECLARE = "To use its values as labels, make it categorical or wrap it in C() in a formula."
 
 
 def require_labels(factor: Factor, name: str, rows: np.ndarray) -> None:
@@ -31,7 +34,9 @@ def require_labels(factor: Factor, name: str, rows: np.ndarray) -> None:
     dates = [level for level in filled if _WRITTEN_DATE.fullmatch(str(level).strip())]
     if nearly_all(dates):
         raise temporal_error(f"Column {name!r} (text such as {dates[0]!r})")
-    if nearly_all([level for level in filled if how_numeric(level)]):
+    if nearly_all([level for level in filled if how_numeric(level)]) or nearly_all(
+        _measurements(filled)
+    ):
         example = min(counts, key=how_numeric)
         raise DataError(
             f"Column {name!r} is text, but nearly all of it reads as numbers: see {example!r} in "
@@ -39,12 +44,27 @@ def require_labels(factor: Factor, name: str, rows: np.ndarray) -> None:
         )
     spellings: dict[str, Label] = {}
     for level in counts:
-        twin = spellings.setdefault(str(level).strip(), level)
+        twin = spellings.setdefault(_spelling(level), level)
         if twin is not level:
             raise DataError(
                 f"Column {name!r} has both {twin!r} and {level!r}, which would be two levels. "
-                f"Strip the spaces, or make the types agree. {_OR_DECLARE}"
+                f"Spell them alike. {_OR_DECLARE}"
             )
+
+
+def _measurements(levels: Iterable[Label]) -> list[Label]:
+    """The levels that are a number with one unit, as in "54 kg", if too many to be labels."""
+    by_unit: dict[str, list[Label]] = {}
+    for level in levels:
+        if written := _WITH_UNIT.fullmatch(str(level).strip()):
+            by_unit.setdefault(written[1], []).append(level)
+    return next((alike for alike in by_unit.values() if len(alike) >= 20), [])
+
+
+def _spelling(level: Label) -> str:
+    """What two ways of typing one label share. Case counts in short codes, such as Aa and AA."""
+    text = unicodedata.normalize("NFKC", str(level)).strip()
+    return text.casefold().removesuffix(".") if len(text) > 2 else text
 
 
 def require_repeats(factor: Factor, name: str) -> None:

@@ -143,6 +143,6 @@ def _learning(name: str, call: ast.Call) -> Step:
 
     def step(columns: Mapping[str, np.ndarray], state: dict[str, Any]) -> Any:
         values = np.asarray(argument(columns, state), dtype=np.float64)
-        return transform(values, _state=state.setdefault(key, {}), **options)
+        return transform(values, _state=state[key], **options)
 
     return step
