@@ -1,0 +1,60 @@
+"""Array aliases and helpers that every layer shares."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+class LazyModule:
+    """Stands for a heavy module, and imports it when one of its names is first used."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        if attribute.startswith("_"):
+            raise AttributeError(attribute)
+        value = getattr(importlib.import_module(self._name), attribute)
+        setattr(self, attribute, value)
+        return value
+
+
+cp = LazyModule("cvxpy")
+sparse = LazyModule("scipy.sparse")
+linalg = LazyModule("scipy.linalg")
+
+
+def slices(length: int, step: int) -> Iterator[slice]:
+    """Cut ``range(length)`` into consecutive runs of at most ``step``."""
+    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+
+
+def divide(top: Any, bottom: Any, otherwise: float = 0.0) -> Array:
+    """``top / bottom``, and ``otherwise`` where ``bottom`` is zero."""
+    out = np.full(np.broadcast(top, bottom).shape, otherwise)
+    return np.divide(top, bottom, out=out, where=np.not_equal(bottom, 0))
+
+
+def times(weight: Any, side: Any) -> Array:
+    """``weight * side``, where a zero weight cancels an infinite side."""
+    out = np.zeros(np.broadcast(weight, side).shape)
+    return np.multiply(weight, side, out=out, where=np.not_equal(weight, 0))
+
+
+def dense(matrix: Any) -> Array:
+    """A dense or sparse matrix as a dense one."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def read_only(array: Any) -> Array:
+    """A view of ``array`` that cannot be written to."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view

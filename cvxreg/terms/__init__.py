@@ -1,0 +1,57 @@
+"""What a user writes: losses, penalties, constraints and their algebra."""
+
+from cvxreg.terms.algebra import Addable, Budget, Sum
+from cvxreg.terms.base import Term
+from cvxreg.terms.constraints import Box, L1Ball, Linear, Monotone, NonNegative, SumTo
+from cvxreg.terms.duality import DualBox
+from cvxreg.terms.kinds import Constraint, Loss, Penalty
+from cvxreg.terms.losses import (
+    Absolute,
+    Chebyshev,
+    EpsilonInsensitive,
+    Expectile,
+    Hinge,
+    Huber,
+    Logistic,
+    Poisson,
+    Quantile,
+    RootSquared,
+    Squared,
+)
+from cvxreg.terms.penalties import L1, AdaptiveL1, Fused, GeneralizedL1, GroupL2, LInf, Ridge, Slope
+
+__all__ = [
+    "L1",
+    "Absolute",
+    "AdaptiveL1",
+    "Addable",
+    "Box",
+    "Budget",
+    "Chebyshev",
+    "Constraint",
+    "DualBox",
+    "EpsilonInsensitive",
+    "Expectile",
+    "Fused",
+    "GeneralizedL1",
+    "GroupL2",
+    "Hinge",
+    "Huber",
+    "L1Ball",
+    "LInf",
+    "Linear",
+    "Logistic",
+    "Loss",
+    "Monotone",
+    "NonNegative",
+    "Penalty",
+    "Poisson",
+    "Quantile",
+    "Ridge",
+    "RootSquared",
+    "Slope",
+    "Squared",
+    "Sum",
+    "SumTo",
+    "Term",
+]

@@ -1,0 +1,139 @@
+"""What every term is: a convex function of one vector, with scalar slots."""
+
+from __future__ import annotations
+
+import copy
+import reprlib
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from cvxreg.arrays import Array, cp
+from cvxreg.errors import ModelError
+from cvxreg.params import Symbolic, as_scalar, names_in, show, substitute
+from cvxreg.terms.duality import DualBox
+
+#: Optional methods and facts that restate ``expression``, and go stale if it is overridden.
+SHORTCUTS = (
+    *("value", "dual_box", "conjugate", "slopes", "dual_norm", "derivatives"),
+    *("least", "recession", "group_starts", "notation"),
+)
+
+
+class Range(NamedTuple):
+    """The values that a scalar slot allows."""
+
+    low: float = 0.0
+    high: float = np.inf
+    includes_low: bool = True
+
+    def check(self, value: float, slot: str, term: str) -> None:
+        if not (self.low < value < self.high or (self.includes_low and value == self.low)):
+            interval = f"{'[' if self.includes_low else '('}{self.low:g}, {self.high:g})"
+            raise ModelError(f"{slot} of {term} must lie in {interval}, not {value:g}.")
+
+
+class Term:
+    """Base of losses, penalties and constraints.
+
+    A term owes one method, ``expression``. The others are optional: each is None until a
+    subclass defines it, and each buys speed or an independent certificate. Any attribute that
+    holds a Param is a slot, and holds a number by the time these methods are called.
+    """
+
+    #: The allowed values of scalar slots, by attribute name.
+    ranges: ClassVar[Mapping[str, Range]] = {}
+    #: How it prints, as text and as LaTeX; ``«name»`` stands for a slot.
+    notation: ClassVar[tuple[str, str] | None] = None
+
+    value: Any = None
+    dual_box: Any = None
+    conjugate: Any = None
+    slopes: Any = None
+    dual_norm: Any = None
+    derivatives: Any = None
+    least: Any = None
+    recession: Any = None
+    group_starts: Any = None
+
+    def __init_subclass__(cls) -> None:
+        if "expression" in vars(cls):
+            for name in SHORTCUTS:
+                if name not in vars(cls):
+                    setattr(cls, name, None)
+
+    def __post_init__(self) -> None:
+        for name, held in vars(self).items():
+            if name in self.ranges:
+                held = as_scalar(held, f"{name} of {type(self).__name__}")
+            # A private copy: changing a list afterwards must not change the problem.
+            vars(self)[name] = copy.deepcopy(held)
+        self.check()
+
+    def expression(self, *arguments: Any, **named: Any) -> Any:
+        """The term in CVXPY: of its vector, and then of any data that its kind is given."""
+        raise NotImplementedError
+
+    def evaluate(self, z: Array, *data: Array) -> Any:
+        """The term at a vector, by way of its expression."""
+        with np.errstate(all="ignore"):
+            return self.expression(cp.Constant(z), *data).value
+
+    def boxes(self, *data: Array) -> tuple[DualBox, ...]:
+        """The dual boxes whose sum is this term, or none."""
+        found = self.dual_box(*data) if self.dual_box else ()
+        return (found,) if isinstance(found, DualBox) else tuple(found)
+
+    @property
+    def slots(self) -> dict[str, Symbolic]:
+        """The attributes that still wait for a value."""
+        return {name: held for name, held in vars(self).items() if isinstance(held, Symbolic)}
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The names of its Params, with repeats."""
+        return tuple(name for slot in self.slots.values() for name in names_in(slot))
+
+    def check(self) -> None:
+        """Refuse slots whose values are out of range."""
+        for name, allowed in self.ranges.items():
+            if not isinstance(held := getattr(self, name), Symbolic):
+                allowed.check(held, name, type(self).__name__)
+
+    def replace(self, **attributes: Any) -> Self:
+        """A copy with other attributes, unchecked."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), **attributes)
+        return twin
+
+    def at(self, values: Mapping[str, Any]) -> Self:
+        """The term with the named Params replaced by their values."""
+        filled = {name: substitute(slot, values) for name, slot in self.slots.items()}
+        return self.replace(**filled) if filled else self
+
+    @property
+    def title(self) -> str:
+        """The name that it goes by in messages."""
+        return type(self).__name__
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{name}={brief(held)}"
+            for name, held in vars(self).items()
+            if held is not None and not name.startswith("_")
+        )
+        return f"{self.title}({', '.join(shown)})"
+
+
+def brief(value: Any) -> str:
+    """An argument as short text; a large array shows only its shape."""
+    if isinstance(value, Symbolic | float):
+        return show(value)
+    if shape := getattr(value, "shape", ()):
+        if len(shape) > 1 or shape[0] > 6:
+            return f"<{' × '.join(map(str, shape))} array>"
+        value = np.asarray(value).tolist()
+    shortener = reprlib.Repr()
+    shortener.maxstring = shortener.maxother = 80
+    return shortener.repr(value)

@@ -1,0 +1,103 @@
+"""How a penalty or constraint finds the coefficients that it acts on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvxreg.arrays import Array, sparse
+from cvxreg.errors import ModelError
+
+
+class Operand(NamedTuple):
+    """The vector that a term sees: ``b[positions]``, times ``scales`` or ``matrix``.
+
+    An infinite scale holds that coefficient at zero.
+    """
+
+    positions: Array
+    scales: Any = 1.0
+    matrix: Any = None
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What a term may ask about the design that it is being bound to."""
+
+    #: The design's ``Schema``: names, terms and positions.
+    schema: Any
+    #: Solves a pilot problem on the rows being fitted; gives its coefficients as penalties see them.
+    pilot: Callable[[Any], Array]
+
+    def chosen(self, term: Any) -> Array:
+        """The positions that ``term``'s ``on`` and ``exclude`` leave."""
+        if term.on is None:
+            positions = np.arange(self.schema.width)
+        else:
+            listed = self.schema.positions(term.on)
+            positions = listed[np.sort(np.unique(listed, return_index=True)[1])]
+        if term.exclude is None:
+            return positions
+        return positions[~np.isin(positions, self.schema.positions(term.exclude))]
+
+    def per_column(self, given: Any, positions: Array, default: float, what: str) -> Array:
+        """One number for each position, from a number, a sequence or a mapping by name."""
+        if given is None:
+            return np.full(len(positions), default)
+        width = self.schema.width
+        if _is_by_name(given):
+            everywhere = np.full(width, default)
+            for selector, number in given.items():
+                everywhere[self.schema.positions(selector)] = numeric(number, what)
+            return everywhere[positions]
+        numbers = numeric(given, what)
+        if numbers.shape in ((), (len(positions),)):
+            return np.broadcast_to(numbers, len(positions))
+        if numbers.shape != (width,):
+            raise ModelError(
+                f"The {what} have shape {numbers.shape}, but it acts on {len(positions)} columns."
+            )
+        return numbers[positions]
+
+
+def _is_by_name(given: Any) -> bool:
+    """True for a mapping, and for a pandas Series that is indexed by names."""
+    if not hasattr(given, "items"):
+        return False
+    return not hasattr(given, "index") or any(isinstance(key, str) for key in given.index)
+
+
+def numeric(given: Any, what: str) -> Array:
+    """``given`` as floats, with no NaN."""
+    try:
+        numbers = np.asarray(given, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ModelError(f"The {what} must be numbers: {error}") from None
+    if np.isnan(numbers).any():
+        raise ModelError(f"The {what} hold NaN.")
+    return numbers
+
+
+def as_matrix(given: Any, width: int, what: str) -> Any:
+    """``given`` as a sparse matrix with ``width`` columns."""
+    entries = (
+        given if sparse.issparse(given) else np.atleast_2d(numeric(given, f"entries of {what}"))
+    )
+    if entries.ndim != 2 or entries.shape[1] != width:
+        raise ModelError(f"{what} has shape {entries.shape}, but it acts on {width} columns.")
+    matrix = sparse.csr_array(entries, dtype=float, copy=True)
+    if not np.isfinite(matrix.data).all():
+        raise ModelError(f"{what} holds NaN or inf.")
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def differences(width: int, order: int) -> Any:
+    """The matrix that takes differences of the given order."""
+    matrix = sparse.eye_array(width, format="csr")
+    for _ in range(min(order, width)):
+        matrix = matrix[1:] - matrix[:-1]
+    return matrix

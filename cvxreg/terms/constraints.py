@@ -1,0 +1,205 @@
+"""The built-in constraints."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from cvxreg.arrays import Array, sparse
+from cvxreg.errors import Infeasible, ModelError
+from cvxreg.params import Scalar, Symbolic
+from cvxreg.terms.algebra import Budget
+from cvxreg.terms.base import Range
+from cvxreg.terms.columns import Columns, Operand, as_matrix, differences, numeric
+from cvxreg.terms.kinds import Constraint
+from cvxreg.terms.penalties import L1
+
+
+def L1Ball(t: Scalar, weights: Any = None, *, on: Any = None, exclude: Any = None) -> Budget:
+    """The budget ``L1(weights, on=on, exclude=exclude) <= t``.
+
+    Parameters
+    ----------
+    t : float or Param
+        The bound.
+    weights, on, exclude : optional
+        As for ``L1``.
+    """
+    return L1(weights, on=on, exclude=exclude) <= t
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Interval(Constraint):
+    """Bounds on each entry of whatever vector the constraint binds."""
+
+    _: KW_ONLY
+    on: Any = None
+    exclude: Any = None
+
+    def interval(self) -> tuple[Any, Any]:
+        return 0.0, np.inf
+
+    def expression(self, z: Any) -> list[Any]:
+        lower, upper = self.interval()
+        if lower is upper or (_is_numeric(lower, upper) and np.all(lower == upper)):
+            return [z == lower]
+        return [*_at_most(-z, -lower), *_at_most(z, upper)]
+
+
+def _is_numeric(*sides: Any) -> bool:
+    return all(isinstance(side, float | np.ndarray) for side in sides)
+
+
+def _at_most(z: Any, side: Any) -> list[Any]:
+    """z ≤ side, for the entries whose side is finite."""
+    if not _is_numeric(side):
+        return [z <= side]
+    side = np.broadcast_to(side, z.shape)
+    finite = np.flatnonzero(side < np.inf)
+    return [z[finite] <= side[finite]] if len(finite) else []
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class NonNegative(_Interval):
+    """b ≥ 0.
+
+    Parameters
+    ----------
+    on, exclude : positions, column names or formula terms, optional
+        The coefficients that it acts on, and those it does not.
+    """
+
+    notation = ("b ≥ 0", r"b \ge 0")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Box(_Interval):
+    """lower ≤ b ≤ upper.
+
+    Parameters
+    ----------
+    lower, upper : float, Param, sequence or mapping by name, optional
+        A side that is None or infinite is absent.
+    on, exclude : positions, column names or formula terms, optional
+        The coefficients that it acts on, and those it does not.
+    """
+
+    lower: Any = None
+    upper: Any = None
+    notation = ("«lower» ≤ b ≤ «upper»", r"«lower» \le b \le «upper»")
+
+    def interval(self) -> tuple[Any, Any]:
+        return self.lower, self.upper
+
+    def bind(self, columns: Columns) -> tuple[Self, Operand]:
+        positions = columns.chosen(self)
+
+        def side(given: Any, absent: float) -> Any:
+            if isinstance(given, Symbolic):
+                return given
+            return columns.per_column(given, positions, absent, "bounds of Box")
+
+        bound = self.replace(lower=side(self.lower, -np.inf), upper=side(self.upper, np.inf))
+        if (crossed := _first_crossed(bound)) is not None:
+            name = columns.schema.names[positions[crossed]]
+            raise Infeasible(f"{self} leaves no value for {name!r}: its bounds cross.")
+        return bound, Operand(positions)
+
+
+def _first_crossed(constraint: _Interval) -> int | None:
+    lower, upper = constraint.interval()
+    if not _is_numeric(lower, upper):
+        return None
+    crossed = np.flatnonzero((lower > upper) | (lower == np.inf) | (upper == -np.inf))
+    return int(crossed[0]) if len(crossed) else None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SumTo(_Interval):
+    """Σ bⱼ = value.
+
+    Parameters
+    ----------
+    value : float or Param
+        The sum.
+    on, exclude : positions, column names or formula terms, optional
+        The coefficients that are summed, and those that are not.
+    """
+
+    value: Any = 1.0
+    ranges = {"value": Range(-np.inf, includes_low=False)}
+    notation = ("Σ b = «value»", r"\textstyle\sum_j b_j = «value»")
+
+    def interval(self) -> tuple[Any, Any]:
+        return self.value, self.value
+
+    def bind(self, columns: Columns) -> tuple[Self, Operand]:
+        positions = columns.chosen(self)
+        return self, Operand(positions, matrix=sparse.csr_array(np.ones((1, len(positions)))))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Monotone(_Interval):
+    """Each coefficient is at least the one before it.
+
+    Parameters
+    ----------
+    increasing : bool
+        False makes each at most the one before it.
+    on, exclude : positions, column names or formula terms, optional
+        The coefficients that it acts on, in this order, and those it does not.
+    """
+
+    increasing: bool = True
+
+    @property
+    def notation(self) -> tuple[str, str]:  # type: ignore[override]
+        text, latex = ("≥", r"\ge") if self.increasing else ("≤", r"\le")
+        return f"diff(b) {text} 0", rf"\Delta b {latex} 0"
+
+    def bind(self, columns: Columns) -> tuple[Self, Operand]:
+        positions = columns.chosen(self)
+        steps = differences(len(positions), 1)
+        return self, Operand(positions, matrix=steps if self.increasing else -steps)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Linear(_Interval):
+    """lower ≤ Ab ≤ upper.
+
+    Parameters
+    ----------
+    A : dense or sparse matrix
+        With one column for each coefficient that it acts on.
+    lower, upper : float, Param or sequence, optional
+        A side that is None or infinite is absent. Equal sides make an equality.
+    on, exclude : positions, column names or formula terms, optional
+        The coefficients that it acts on, in this order, and those it does not.
+    """
+
+    A: Any
+    lower: Any = None
+    upper: Any = None
+    notation = ("«lower» ≤ Ab ≤ «upper»", r"«lower» \le Ab \le «upper»")
+
+    def interval(self) -> tuple[Any, Any]:
+        return self.lower, self.upper
+
+    def bind(self, columns: Columns) -> tuple[Self, Operand]:
+        positions = columns.chosen(self)
+        matrix = as_matrix(self.A, len(positions), "A of Linear")
+
+        def side(given: Any, absent: float) -> Array | Symbolic:
+            if isinstance(given, Symbolic):
+                return given
+            numbers = numeric(absent if given is None else given, "bounds of Linear")
+            if numbers.shape not in ((), (1,), matrix.shape[:1]):
+                raise ModelError(f"Linear has {matrix.shape[0]} rows but {numbers.size} bounds.")
+            return np.broadcast_to(numbers, matrix.shape[:1])
+
+        bound = self.replace(lower=side(self.lower, -np.inf), upper=side(self.upper, np.inf))
+        if (crossed := _first_crossed(bound)) is not None:
+            raise Infeasible(f"The bounds of {self} cross in row {crossed}.")
+        return bound, Operand(positions, matrix=matrix)

@@ -1,0 +1,199 @@
+"""The three kinds of term. Each wraps a function of the user's, or is subclassed."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NoReturn, Self
+
+from cvxreg.errors import ModelError, suggestion
+from cvxreg.params import Param, Symbolic, as_scalar
+from cvxreg.terms.algebra import Addable
+from cvxreg.terms.base import Term
+from cvxreg.terms.columns import Columns, Operand
+
+
+class _Pickled:
+    """A function that pickles by value, as lambdas and decorated functions must."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        return _unpickle, (cloudpickle.dumps(self.function),)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+
+def _unpickle(payload: bytes) -> _Pickled:
+    import pickle
+
+    return _Pickled(pickle.loads(payload))
+
+
+class _Custom(Term):
+    """A term whose expression is a function given by the user."""
+
+    _function: _Pickled | None = None
+    _arguments: tuple[str, ...] = ()
+    _arity = 1
+
+    def __init__(self, f: Callable[..., Any] | None = None, /, **params: Any) -> None:
+        vars(self).update({name: as_scalar(held, name) for name, held in params.items()})
+        if f is not None:
+            self._adopt(f, tuple(params))
+        else:
+            self._arguments = tuple(params)
+
+    def _adopt(self, f: Callable[..., Any], given: tuple[str, ...]) -> None:
+        """Take ``f``, and sort its arguments into the vectors it acts on and its scalars."""
+        kind = type(self).__name__
+        if not callable(f):
+            raise ModelError(f"{kind} takes a function that returns a CVXPY expression, not {f!r}.")
+        arguments = inspect.signature(f).parameters
+        for name in set(given) - set(arguments):
+            raise ModelError(
+                f"The function of {kind} has no {name!r}.{suggestion(name, arguments)}"
+            )
+        scalars, vectors = list(given), 0
+        for name, argument in arguments.items():
+            required = argument.default is argument.empty
+            if name in given or argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
+                continue
+            if isinstance(argument.default, Symbolic) or (
+                required and argument.kind is argument.KEYWORD_ONLY
+            ):
+                vars(self)[name] = Param(name) if required else argument.default
+                scalars.append(name)
+            else:
+                vectors += required
+        for name in filter(lambda name: hasattr(type(self), name), scalars):
+            raise ModelError(f"{name!r} means something else to {kind}: rename that argument.")
+        self._function, self._arguments, self._arity = _Pickled(f), tuple(scalars), vectors
+
+    def __call__(self, f: Callable[..., Any]) -> Self:
+        """Finish a decorator that was given arguments, as in ``@Penalty(on=[0, 1])``."""
+        if self._function is not None or not self.wraps_function:
+            raise ModelError(f"{self} is already a term: use it without calling it.")
+        twin = self.replace()
+        twin._adopt(f, self._arguments)
+        return twin
+
+    @property
+    def wraps_function(self) -> bool:
+        """False for a subclass that writes its own expression."""
+        return type(self).expression is _Custom.expression
+
+    def expression(self, *arguments: Any, **named: Any) -> Any:
+        if self._function is None:
+            raise ModelError(f"{self} needs a function, or a subclass that defines expression.")
+        return self._function.function(*arguments, **{n: getattr(self, n) for n in self._arguments})
+
+    @property
+    def title(self) -> str:
+        name = self._function and getattr(self._function.function, "__name__", "f").strip("<>")
+        return f"{type(self).__name__}[{name}]" if name else type(self).__name__
+
+
+class Loss(_Custom, Addable):
+    """A loss written in CVXPY: the weighted mean of ``f(r)`` or of ``f(eta, y)``.
+
+    Parameters
+    ----------
+    f : callable
+        Takes the residuals, or the linear predictor and the response, and returns one convex
+        entry per row.
+    **params : float or Param
+        Further arguments of ``f``. One that is keyword-only, or whose default is a Param,
+        needs no mention here.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> Loss(lambda r, k: k * cp.pos(r) ** 2 + cp.neg(r) ** 2, k=Param("k"))
+    Loss[lambda](k=k)
+    """
+
+    #: ``"binary"`` takes any two labels and codes them 0 and 1; ``"count"`` refuses y < 0.
+    response = "real"
+    #: How ``predict`` maps η: ``"identity"``, ``"logit"``, ``"log"`` or ``"sign"``.
+    link = "identity"
+    #: True for a loss of the whole sample, f(r, weights), which is one number.
+    whole_sample = False
+
+    @property
+    def takes_eta(self) -> bool:
+        """Whether it is a function of (η, y) and not of the residual."""
+        if self.wraps_function:
+            return self._arity == 2
+        return not self.whole_sample and len(inspect.signature(self.expression).parameters) == 2
+
+
+class CoefficientTerm(_Custom):
+    """A term that acts on the coefficients, or on some of them."""
+
+    on: Any = None
+    exclude: Any = None
+
+    def __init__(
+        self,
+        f: Callable[..., Any] | None = None,
+        /,
+        *,
+        on: Any = None,
+        exclude: Any = None,
+        **params: Any,
+    ) -> None:
+        super().__init__(f, **params)
+        vars(self).update(on=on, exclude=exclude)
+        self.__post_init__()
+
+    def bind(self, columns: Columns) -> tuple[Self, Operand]:
+        """The term with its names resolved, and the vector that it is a function of."""
+        return self, Operand(columns.chosen(self))
+
+
+class Penalty(CoefficientTerm, Addable):
+    """A penalty written in CVXPY.
+
+    Parameters
+    ----------
+    f : callable
+        Takes the coefficients and returns a convex scalar.
+    on, exclude : positions, column names or formula terms, optional
+        The coefficients that ``f`` sees, in this order, and those it does not.
+    **params : float or Param
+        Further arguments of ``f``, as for ``Loss``.
+    """
+
+
+class Constraint(CoefficientTerm):
+    """A constraint written in CVXPY, on the coefficients in the user's units.
+
+    Parameters
+    ----------
+    f : callable
+        Takes the coefficients and returns a CVXPY constraint, or a list of them.
+    on, exclude : positions, column names or formula terms, optional
+        The coefficients that ``f`` sees, in this order, and those it does not.
+    **params : float or Param
+        Further arguments of ``f``, as for ``Loss``.
+    """
+
+    def interval(self) -> tuple[Any, Any] | None:
+        """(lower, upper) if the constraint only bounds each entry of its vector."""
+        return None
+
+    def relations(self, z: Any) -> list[Any]:
+        """The CVXPY constraints, as a list."""
+        found = self.expression(z)
+        return list(found) if isinstance(found, list | tuple) else [found]
+
+    def __add__(self, other: Any) -> NoReturn:
+        raise ModelError(f"{self} is a constraint: put it in a list, Problem(objective, [{self}]).")
+
+    __radd__ = __mul__ = __rmul__ = __add__
+    __array_ufunc__ = None

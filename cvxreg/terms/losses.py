@@ -1,0 +1,250 @@
+"""The built-in losses."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cvxreg.arrays import Array, cp
+from cvxreg.params import Scalar
+from cvxreg.terms.base import Range
+from cvxreg.terms.duality import DualBox, entropy
+from cvxreg.terms.kinds import Loss
+
+_LEVEL = Range(0.0, 1.0, includes_low=False)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Squared(Loss):
+    """Least squares: the mean of r²/2."""
+
+    notation = ("mean(r²/2)", r"\operatorname{mean}\tfrac12 r^2")
+
+    def expression(self, r: Any) -> Any:
+        return cp.square(r) / 2
+
+    def dual_box(self) -> DualBox:
+        return DualBox(-np.inf, np.inf, 1.0)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Absolute(Loss):
+    """Least absolute deviation: the mean of ``|r|``."""
+
+    notation = ("mean(|r|)", r"\operatorname{mean}\lvert r\rvert")
+
+    def expression(self, r: Any) -> Any:
+        return cp.abs(r)
+
+    def dual_box(self) -> DualBox:
+        return DualBox(-1.0, 1.0)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Quantile(Loss):
+    """Quantile regression: the mean of max(τr, (τ − 1)r).
+
+    Parameters
+    ----------
+    tau : float or Param
+        The quantile, in (0, 1).
+    """
+
+    tau: Scalar = 0.5
+    ranges = {"tau": _LEVEL}
+    notation = ("mean(pinball(r, «tau»))", r"\operatorname{mean}\rho_{«tau»}(r)")
+
+    def expression(self, r: Any) -> Any:
+        return cp.abs(r) / 2 + (self.tau - 0.5) * r
+
+    def dual_box(self) -> DualBox:
+        return DualBox(self.tau - 1, self.tau)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Huber(Loss):
+    """Huber's loss: the mean of r²/2 up to ``|r| = δ``, and of ``δ(|r| − δ/2)`` beyond.
+
+    Parameters
+    ----------
+    delta : float or Param
+        The threshold, positive, in the response's units.
+    """
+
+    delta: Scalar = 1.345
+    ranges = {"delta": Range(includes_low=False)}
+    notation = ("mean(huber(r, «delta»))", r"\operatorname{mean}H_{«delta»}(r)")
+
+    def expression(self, r: Any) -> Any:
+        return cp.huber(r, self.delta) / 2
+
+    def dual_box(self) -> DualBox:
+        return DualBox(-self.delta, self.delta, 1.0)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Expectile(Loss):
+    """Asymmetric least squares: the mean of τr² where r ≥ 0, and of (1 − τ)r² elsewhere.
+
+    Parameters
+    ----------
+    tau : float or Param
+        The expectile, in (0, 1).
+    """
+
+    tau: Any = 0.5
+    ranges = {"tau": _LEVEL}
+    notation = (
+        "mean(|«tau» − [r<0]|·r²)",
+        r"\operatorname{mean}\lvert «tau» - [r<0]\rvert\,r^2",
+    )
+
+    def expression(self, r: Any) -> Any:
+        return self.tau * cp.square(cp.pos(r)) + (1 - self.tau) * cp.square(cp.neg(r))
+
+    def dual_box(self) -> tuple[DualBox, ...]:
+        return DualBox(0.0, np.inf, 0.5 / self.tau), DualBox(-np.inf, 0.0, 0.5 / (1 - self.tau))
+
+    def conjugate(self, u: Array) -> Array:
+        return u * u / np.where(u > 0, 4 * self.tau, 4 * (1 - self.tau))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class EpsilonInsensitive(Loss):
+    """Support vector regression: the mean of ``max(|r| − ε, 0)``.
+
+    Parameters
+    ----------
+    eps : float or Param
+        The half-width of the tube, non-negative, in the response's units.
+    """
+
+    eps: Any = 0.1
+    ranges = {"eps": Range()}
+    notation = ("mean(max(|r| − «eps», 0))", r"\operatorname{mean}(\lvert r\rvert - «eps»)_+")
+
+    def expression(self, r: Any) -> Any:
+        return cp.pos(cp.abs(r) - self.eps)
+
+    def dual_box(self) -> tuple[DualBox, ...]:
+        return DualBox(0.0, 1.0, knot=self.eps), DualBox(-1.0, 0.0, knot=-self.eps)
+
+    def conjugate(self, u: Array) -> Array:
+        return self.eps * np.abs(u)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RootSquared(Loss):
+    """The root of the mean of r², as in the square-root lasso."""
+
+    whole_sample = True
+    notation = ("√mean(r²)", r"\sqrt{\operatorname{mean}r^2}")
+
+    def expression(self, r: Any, weights: Array) -> Any:
+        return cp.norm2(cp.multiply(np.sqrt(weights), r))
+
+    def value(self, r: Array, weights: Array) -> float:
+        return np.sqrt(weights @ (r * r))
+
+    def dual_norm(self, u: Array, weights: Array) -> float:
+        return np.sqrt(u @ (u / weights))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Chebyshev(Loss):
+    """Minimax regression: the largest ``|r|`` among the rows of positive weight."""
+
+    whole_sample = True
+    notation = ("max(|r|)", r"\max\lvert r\rvert")
+
+    def expression(self, r: Any, weights: Array) -> Any:
+        return cp.norm_inf(r)
+
+    def value(self, r: Array, weights: Array) -> float:
+        return np.abs(r).max()
+
+    def dual_norm(self, u: Array, weights: Array) -> float:
+        return np.abs(u).sum()
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Logistic(Loss):
+    """Logistic regression: the mean of log(1 + exp(η)) − yη, for any two labels.
+
+    The later label in sorted order is y = 1, and ``predict`` gives its probability.
+    """
+
+    response, link = "binary", "logit"
+    notation = ("mean(log(1 + exp(η)) − y·η)", r"\operatorname{mean}[\log(1 + e^\eta) - y\eta]")
+
+    def expression(self, eta: Any, y: Array) -> Any:
+        return cp.logistic(cp.multiply(1 - 2 * y, eta))
+
+    def value(self, eta: Array, y: Array) -> Array:
+        return np.log1p(np.exp(-np.abs(eta))) + np.maximum((1 - 2 * y) * eta, 0)
+
+    def derivatives(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        sign = 1 - 2 * y
+        miss = 1 / (1 + np.exp(np.minimum(-sign * eta, 700)))  # keeps its digits near 0
+        return sign * miss, miss * (1 - miss)
+
+    def slopes(self, y: Array) -> tuple[Any, Any]:
+        return -y, 1 - y
+
+    def conjugate(self, u: Array, y: Array) -> Array:
+        miss = np.abs(u)
+        return entropy(miss) + entropy(1 - miss)
+
+    def recession(self, y: Array) -> Array:
+        return 2 * y - 1
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Hinge(Loss):
+    """The support vector classifier: the mean of max(0, 1 − yη), for any two labels.
+
+    The later label in sorted order is y = +1, and ``predict`` gives labels.
+    """
+
+    response, link = "binary", "sign"
+    notation = ("mean(max(0, 1 − y·η))", r"\operatorname{mean}(1 - y\eta)_+")
+
+    def expression(self, eta: Any, y: Array) -> Any:
+        return cp.pos(1 - cp.multiply(2 * y - 1, eta))
+
+    def dual_box(self, y: Array) -> DualBox:
+        return DualBox(-y, 1 - y, knot=2 * y - 1)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Poisson(Loss):
+    """Poisson regression: the mean of exp(η) − yη, for y ≥ 0. ``predict`` gives exp(η)."""
+
+    response, link = "count", "log"
+    notation = ("mean(exp(η) − y·η)", r"\operatorname{mean}[e^\eta - y\eta]")
+
+    def expression(self, eta: Any, y: Array) -> Any:
+        # Each row's cone then holds numbers near 1, however large the counts are.
+        size = np.maximum(y, y.mean() or 1.0)
+        return cp.multiply(size, cp.exp(eta - np.log(size))) - cp.multiply(y, eta)
+
+    def value(self, eta: Array, y: Array) -> Array:
+        return np.exp(np.minimum(eta, 700)) - y * eta
+
+    def derivatives(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        mean = np.exp(np.minimum(eta, 700))
+        return mean - y, mean
+
+    def slopes(self, y: Array) -> tuple[Any, Any]:
+        return -y, np.inf
+
+    def conjugate(self, u: Array, y: Array) -> Array:
+        return entropy(y + u) - (y + u)
+
+    def least(self, y: Array) -> Array:
+        return y - entropy(y)
+
+    def recession(self, y: Array) -> Array:
+        return np.where(y == 0, -1.0, 0.0)
