@@ -1,0 +1,134 @@
+"""The dual side of a certificate: a bound on the excess, from any guess at the subgradients.
+
+For subgradients u of the coupled blocks, let v = −Σ Aᵀu be their pull on the variables. If each
+u is in the domain of its f*, and v in that of the coordinates' h*, then weak duality gives
+
+    objective(θ) − optimum ≤ Σ [f(z) + f*(u) − u·z] + Σ [h(θ) + h*(v) − vθ] + Σ price · slack.
+
+Every summand is non-negative, so nothing cancels. Every domain holds zero, so a guess that is
+outside is brought in by shrinking all of it.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from cvxreg.arrays import Array, divide, times
+from cvxreg.certificate.primal import Primal
+from cvxreg.program import Block, Coordinates, Program, Selection
+
+#: A sum this small beside its summands is zero but for rounding.
+_ROUNDING = 3e-14
+
+
+class Dual:
+    """One guess at the subgradients, for each of a stack of points."""
+
+    def __init__(
+        self, primal: Primal, prices: dict[int, Array], guess: dict[int, Array], absorb: bool = True
+    ) -> None:
+        self.primal, self.prices = primal, prices
+        self.program: Program = primal.program.lagrangian(
+            {i: p[:, None] for i, p in prices.items()}
+        )
+        self.duals: dict[int, Array] = {}
+        pulls = []
+        for i, block in self.program.coupled.items():
+            if i in guess or block.function.is_smooth:
+                self.duals[i] = _within_slopes(block, self._subgradient(i, block, guess))
+                pulls.append(block.operator.adjoint(self.duals[i]))
+            else:
+                self.duals[i] = np.zeros_like(primal.operands[i])
+        self.pull = sum(pulls[1:], pulls[0]) if pulls else np.zeros_like(primal.theta)
+        np.negative(self.pull, out=self.pull)
+        if absorb:
+            self._absorb()
+
+    def _subgradient(self, index: int, block: Block, guess: dict[int, Array]) -> Array:
+        if index in guess:
+            return guess[index]
+        return block.weight * block.function.derivatives(self.primal.operands[index])[0]  # type: ignore[attr-defined]
+
+    def _absorb(self) -> None:
+        """Hand any pull that the coordinates cannot answer to a norm on those same variables."""
+        for i, block in self.program.coupled.items():
+            operator = block.operator
+            if isinstance(operator, Selection) and not block.function.is_entrywise:
+                least, most = self.program.coordinates().subgradients(self.primal.theta)
+                spare = np.take(
+                    self.pull - np.clip(self.pull, least, most), operator.columns, axis=1
+                )
+                shares = np.bincount(operator.columns, operator.scales**2)[operator.columns]
+                taken = spare * divide(operator.scales, shares) * (block.weight > 0)
+                self.duals[i] = self.duals[i] + taken
+                self.pull -= operator.adjoint(taken)
+
+    def _strained(self) -> Array:
+        """The variables that can add to the gap; the rest sit at zero, with slope to spare."""
+        weakest = self.program.having(
+            tuple(block.weighted(np.min(block.weight)) for block in self.program.blocks), {}
+        ).coordinates()
+        strained = (self.pull.max(axis=0) > weakest.right) | (self.pull.min(axis=0) < weakest.left)
+        strained[self.primal.support] = True
+        return np.flatnonzero(strained)
+
+    def rounding(self, columns: Array) -> Array:
+        """How large a pull on these variables could be from rounding alone."""
+        size = np.zeros((len(self.pull), 1))
+        for i, block in self.program.coupled.items():
+            u = self.duals[i]
+            if block.on_rows:
+                # Scaled columns have a weighted root mean square near 1.
+                weights = block.function.weights if block.function.is_entrywise else 1 / u.shape[1]
+                size = size + np.sqrt(np.einsum("ki,ki->k", u, u / weights))[:, None]
+            else:
+                size = size + block.operator.magnitudes.adjoint(np.abs(u))[:, columns]
+        return _ROUNDING * size
+
+    @cached_property
+    def _feasible(self) -> tuple[Array, Coordinates, Array, Array]:
+        """The strained variables, their function and their pull, and the factor to shrink by."""
+        columns = self._strained()
+        coordinates = self.program.coordinates(columns)
+        pull = self.pull[:, columns]
+        inside = np.clip(pull, *coordinates.slopes())
+        outside = np.abs(pull - inside) > self.rounding(columns)
+        shrink = np.divide(inside, pull, out=np.ones_like(pull), where=outside)
+        factor = shrink.min(axis=1, initial=1.0, keepdims=True)
+        for i, block in self.program.coupled.items():
+            gauge = divide(block.function.gauge(self.duals[i]), block.weight)
+            factor = np.minimum(factor, 1 / np.maximum(gauge, 1))
+        return columns, coordinates, np.where(outside, pull, inside), factor
+
+    def excess(self, caution: float = 1.0) -> tuple[Array, Array]:
+        """The bound, and the same with gross outliers damped; ``caution`` shrinks it further."""
+        primal = self.primal
+        columns, coordinates, pull, factor = self._feasible
+        factor = factor * caution
+        v = np.clip(factor * pull, *coordinates.slopes())
+        whole = coordinates.shortfalls(primal.theta[:, columns], v).sum(axis=1)
+        for index, price in self.prices.items():
+            whole += np.abs(times(price, primal.slack(index)))
+        damped = whole.copy()
+        for i, block in self.program.coupled.items():
+            u = self.duals[i] * divide(factor, block.weight)
+            entries = block.function.shortfalls(primal.operands[i], primal.values[i], u)
+            total = primal.summed(i, entries, damped=False)
+            whole += np.ravel(block.weight) * total
+            part = primal.summed(i, entries, damped=True) if i in primal.damping else total
+            damped += np.ravel(block.weight) * part
+        return whole, damped
+
+
+def weighted_slopes(block: Block) -> tuple[Array, Array]:
+    """Bounds on each entry of a block's subgradient."""
+    lower, upper = block.function.slopes
+    if np.all(block.weight > 0):
+        return block.weight * lower, block.weight * upper
+    return times(block.weight, lower), times(block.weight, upper)
+
+
+def _within_slopes(block: Block, u: Array) -> Array:
+    return np.clip(u, *weighted_slopes(block))

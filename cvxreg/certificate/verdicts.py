@@ -1,0 +1,108 @@
+"""Judge a stack of points: all at once where that suffices, and one by one where it does not."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvxreg.arrays import Array, divide
+from cvxreg.certificate.dual import Dual
+from cvxreg.certificate.primal import Primal
+from cvxreg.certificate.repair import repairs
+from cvxreg.program import Interval, Points, Program
+
+#: Extra shrinking: for a user's conjugate whose domain is unstated, and down to the bound u = 0.
+_CAUTIONS = (1 - 1e-12, 1 - 1e-9, 1 - 1e-7, 0.0)
+
+
+class Verdicts(NamedTuple):
+    """For each point: its objective, relative gap, relative violation and multipliers."""
+
+    objectives: Array
+    gaps: Array
+    violations: Array
+    #: One array for each of the user's constraints, with a row for each point.
+    multipliers: tuple[Array, ...]
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def certify(program: Program, points: Points, aim: float) -> Verdicts:
+    """Bound each point's distance from the optimum, working harder where it exceeds ``aim``."""
+    if program.varies and len(points) > 1:
+        singles = [certify(program, points[k : k + 1], aim) for k in range(len(points))]
+        *figures, multipliers = zip(*singles, strict=True)
+        joined = (np.concatenate(figure) for figure in figures)
+        return Verdicts(*joined, tuple(map(np.concatenate, zip(*multipliers, strict=True))))  # type: ignore[call-arg]
+
+    fixed = program.at(points.values[0] if len(points) == 1 else points.values[:, None])
+    primal = Primal(fixed, points.theta)
+    prices = {index: np.maximum(points.multipliers[index], 0) for index in fixed.bounds}
+    if fixed.is_provable and "bound" not in points.notes:
+        dual = Dual(primal, prices, points.duals)
+        gaps = _relative(primal, *dual.excess())
+        for k in np.flatnonzero(~(gaps <= aim)):
+            gaps[k] = _best_gap(program, points[k : k + 1], aim)
+    else:
+        excess = primal.objective - points.notes.get("bound", -np.inf)
+        gaps = _relative(primal, excess, excess, primal.resolution())
+    multipliers = tuple(_multiplier(primal, prices, points, i) for i in range(len(fixed.labels)))
+    return Verdicts(primal.objective, gaps, primal.violation(), multipliers)
+
+
+def _relative(primal: Primal, whole: Array, damped: Array, floor: Any = 0.0) -> Array:
+    def ratio(excess: Array, size: Array) -> Array:
+        gap = np.where(excess <= 0, 0.0, divide(excess, np.maximum(size, floor), np.inf))
+        return np.where(np.isnan(gap), np.inf, gap)
+
+    gaps = ratio(whole, primal.size())
+    return np.maximum(gaps, ratio(damped, primal.size(damped=True))) if primal.damping else gaps
+
+
+def _best_gap(program: Program, point: Points, aim: float) -> float:
+    """The least gap that mending the dual guess can prove at one point."""
+    primal = Primal(program.at(point.values[0]), point.theta)
+    prices = {index: np.maximum(point.multipliers[index], 0) for index in program.bounds}
+    floor = primal.resolution()
+
+    def gap(dual: Dual, caution: float = 1.0) -> float:
+        return _relative(primal, *dual.excess(caution), floor).item()
+
+    first = Dual(primal, prices, point.duals)
+    best = min(gap(first), *(gap(first, caution) for caution in _CAUTIONS))
+    mended = repairs(Dual(primal, prices, point.duals, absorb=False))
+    while best > aim and (dual := next(mended, None)):
+        absorbed = Dual(primal, prices, dual.duals)
+        best = min(best, gap(absorbed), *(gap(absorbed, c) for c in _CAUTIONS[:-1]))
+    return best
+
+
+def _multiplier(primal: Primal, prices: dict[int, Array], points: Points, index: int) -> Array:
+    """A budget's price; or for each relation of a constraint, the force that it exerts."""
+    if index in prices:
+        return prices[index]
+    blocks = primal.program.blocks
+    position = next((i for i, block in enumerate(blocks) if block.constraint == index), None)
+    if position is None:
+        return np.zeros((len(points), 0))
+    block = blocks[position]
+    if not isinstance(block.function, Interval):
+        return points.notes[f"multiplier {position}"]
+    if block.coordinates is None:
+        force = points.duals[position]
+    else:
+        force = _bound_forces(primal, prices, points, position)
+    lower, upper = block.function.sides
+    return np.abs(force) if np.all(upper == np.inf) or np.all(lower == -np.inf) else force
+
+
+def _bound_forces(primal: Primal, prices: dict[int, Array], points: Points, position: int) -> Array:
+    """The pull on variables at their bounds that the penalties leave unanswered."""
+    block = primal.program.blocks[position]
+    program = primal.program.lagrangian({i: price[:, None] for i, price in prices.items()})
+    pull = Dual(primal, prices, points.duals, absorb=False).pull
+    penalties = program.coordinates()._replace(lower=-np.inf, upper=np.inf)
+    spare = pull - np.clip(pull, *penalties.subgradients(primal.theta))
+    least, most = block.coordinates.subgradients(primal.theta)  # type: ignore[union-attr]
+    operator: Any = block.operator
+    return np.clip(spare, least, most)[:, operator.columns] / operator.scales + 0.0

@@ -1,0 +1,92 @@
+"""Replace many rows of least squares by a small factor R with the same sums of squares.
+
+With M = √w·[X − centres, 1, target], any R with RᵀR = MᵀM gives the same loss at every θ.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cvxreg.arrays import Array, dense, linalg, slices
+from cvxreg.data import Design
+from cvxreg.program.scaling import column_centres, scales_from
+
+# Rounding in MᵀM is magnified by the inverse of its least pivot, so this keeps it below 1e-9.
+_LEAST_PIVOT = 1e-6
+# A combination of unit columns that is shorter than this is an exact dependence.
+_NULL = 1e-12
+_MOST_SPARSE_COLUMNS = 200
+
+
+def is_worthwhile(design: Design) -> bool:
+    n, p = design.X.shape
+    return n > p + 2 and (isinstance(design.X, np.ndarray) or p <= _MOST_SPARSE_COLUMNS)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def compress(design: Design, target: Array, weights: Array | float) -> tuple[Array, ...]:
+    """The scaled factor of the columns, that of the target, and the centres and scales."""
+    p = design.X.shape[1]
+    centres = column_centres(design) if design.intercept else np.zeros(p)
+    rows = _Rows(design, centres, target, weights)
+    gram = sum(chunk.T @ chunk for chunk in rows) * rows.common_weight
+    scales = scales_from(np.diag(gram)[:p], design, centres)
+    factor = _cholesky(gram, rows)
+    if factor is None:
+        factor = _householder(rows)
+    factor[:, :p] /= scales
+    return np.asfortranarray(factor[:, :-1]), factor[:, -1].copy(), centres, scales
+
+
+class _Rows:
+    """M in chunks that fit the cache. Equal weights are left to the caller."""
+
+    def __init__(self, design: Design, centres: Array, target: Array, weights: Array | float):
+        self.X = design.X if isinstance(design.X, np.ndarray) else design.X.tocsr()
+        self.centres, self.target = centres, target
+        self.width = len(centres) + design.intercept + 1
+        self.roots = np.sqrt(weights) if np.ndim(weights) else None
+        self.common_weight = 1.0 if np.ndim(weights) else weights
+
+    def __iter__(self) -> Iterator[Array]:
+        n, p = self.X.shape
+        by_column = isinstance(self.X, np.ndarray) and not self.X.flags.c_contiguous
+        height = min(n, max(768, 2 * self.width))
+        buffer = np.empty((height, self.width), order="F" if by_column else "C")
+        for rows in slices(n, height):
+            chunk = buffer[: rows.stop - rows.start]
+            np.subtract(dense(self.X[rows]), self.centres, out=chunk[:, :p])
+            chunk[:, p:-1] = 1.0
+            chunk[:, -1] = self.target[rows]
+            if self.roots is not None:
+                chunk *= self.roots[rows, None]
+            yield chunk
+
+
+def _cholesky(gram: Array, rows: _Rows) -> Array | None:
+    """R from MᵀM, or None if columns are too nearly dependent for MᵀM to tell them apart."""
+    norms = np.sqrt(np.diag(gram))
+    units = np.where(norms > 0, norms, 1.0)
+    upper, pivots, rank, _ = linalg.lapack.dpstrf(gram / units / units[:, None], tol=_LEAST_PIVOT)
+    if rank == 0:
+        return np.zeros((1, len(gram)))
+    upper, order = np.triu(upper[:rank]), pivots - 1
+    if rank < len(gram):
+        null = np.empty((len(gram), len(gram) - rank))
+        null[order[:rank]] = -linalg.blas.dtrsm(1.0, upper[:, :rank], upper[:, rank:])
+        null[order[rank:]] = np.eye(len(gram) - rank)
+        null /= units[:, None]
+        leftover = sum(np.vdot(part := chunk @ null, part) for chunk in rows) * rows.common_weight
+        if not leftover <= _NULL**2:
+            return None
+    return upper[:, np.argsort(order)] * norms
+
+
+def _householder(rows: _Rows) -> Array:
+    """R by orthogonal steps: several times slower, and as accurate as the rows themselves."""
+    factor = np.empty((0, rows.width))
+    for chunk in rows:
+        factor = np.linalg.qr(np.vstack([factor, chunk]), mode="r")
+    return factor * np.sqrt(rows.common_weight)

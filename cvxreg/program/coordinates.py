@@ -1,0 +1,104 @@
+"""Everything that acts on one variable at a time, merged into one function of each."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvxreg.arrays import Array, divide, times
+from cvxreg.program.functions import Function, Interval
+from cvxreg.program.operators import Operator, Selection
+
+
+class Coordinates(NamedTuple):
+    """h(θ) = max(left·θ, right·θ) + ridge·θ²/2, for lower ≤ θ ≤ upper.
+
+    A field is a scalar where every variable has the same value.
+    """
+
+    left: Any = 0.0
+    right: Any = 0.0
+    ridge: Any = 0.0
+    lower: Any = -np.inf
+    upper: Any = np.inf
+
+    @classmethod
+    def of(cls, function: Function, operator: Operator) -> Coordinates | None:
+        """A block in this form, or None if it has no such form."""
+        if not (isinstance(operator, Selection) and operator.is_disjoint):
+            return None
+        scales, spread = operator.scales, operator.spread
+        if isinstance(function, Interval):
+            if function.varies:
+                return cls()
+            lower, upper = function.sides
+            return cls(lower=spread(lower / scales, -np.inf), upper=spread(upper / scales, np.inf))
+        if function.varies or len(function.boxes) != 1 or np.any(function.boxes[0].knot):
+            return None
+        box = function.boxes[0]
+        if box.is_quadratic:
+            return cls(ridge=spread(scales**2 / box.c))
+        if box.c or not np.isfinite(box.upper - box.lower).all():
+            return None
+        return cls(spread(box.lower * scales), spread(box.upper * scales))
+
+    def plus(self, other: Coordinates, weight: Any) -> Coordinates:
+        """This function plus ``weight`` times the other."""
+        slopes = (
+            own if not np.ndim(added) else weight * added + own if np.ndim(own) else weight * added
+            for own, added in zip(self[:3], other[:3], strict=True)
+        )
+        lower = np.maximum(self.lower, other.lower) if np.ndim(other.lower) else self.lower
+        upper = np.minimum(self.upper, other.upper) if np.ndim(other.upper) else self.upper
+        return Coordinates(*slopes, lower, upper)  # type: ignore[call-arg]
+
+    def take(self, columns: Any) -> Coordinates:
+        return Coordinates(*(field[..., columns] if np.ndim(field) else field for field in self))
+
+    def full(self, width: int) -> Coordinates:
+        """With every field a vector."""
+        return Coordinates(*(field if np.ndim(field) else np.full(width, field) for field in self))
+
+    @property
+    def is_bounded(self) -> bool:
+        return bool(np.ndim(self.lower) or np.ndim(self.upper))
+
+    def nearest(self, theta: Any) -> Array:
+        """The nearest point within the bounds."""
+        return np.clip(theta, self.lower, self.upper) if self.is_bounded else theta
+
+    def values(self, theta: Array) -> Array:
+        kinked = np.maximum(self.left * theta, self.right * theta)
+        return kinked + self.ridge / 2 * theta**2 if np.ndim(self.ridge) else kinked
+
+    def subgradients(self, theta: Array) -> tuple[Array, Array]:
+        """The interval ∂h(θ)."""
+        pull = self.ridge * theta
+        least = np.where(theta > 0, self.right, self.left) + pull
+        most = np.where(theta < 0, self.left, self.right) + pull
+        if not self.is_bounded:
+            return least, most
+        return (
+            np.where(theta <= self.lower, -np.inf, least),
+            np.where(theta >= self.upper, np.inf, most),
+        )
+
+    def slopes(self) -> tuple[Array, Array]:
+        """The domain of the conjugate h*."""
+        if not (self.is_bounded or np.ndim(self.ridge)):
+            return self.left, self.right
+        return (
+            np.where((self.ridge > 0) | (self.lower > -np.inf), -np.inf, self.left),
+            np.where((self.ridge > 0) | (self.upper < np.inf), np.inf, self.right),
+        )
+
+    def shortfalls(self, theta: Array, v: Array) -> Array:
+        """h(θ) + h*(v) − vθ, for v in the domain of h*."""
+        here = self.values(theta) - v * theta
+        if not (self.is_bounded or np.ndim(self.ridge)):
+            return here
+        beyond = v - np.clip(v, self.left, self.right)
+        unbounded = np.where(self.ridge > 0, divide(beyond, self.ridge), times(beyond, np.inf))
+        best = self.nearest(unbounded)
+        return here - (self.values(best) - v * best)

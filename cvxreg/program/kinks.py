@@ -1,0 +1,138 @@
+"""Put a point exactly on the kinks that it is near: zeros, bounds, ties and straight runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvxreg.arrays import Array, LazyModule, divide, sparse
+from cvxreg.program.blocks import Program
+from cvxreg.program.operators import Selection
+
+graphs = LazyModule("scipy.sparse.csgraph")
+iterative = LazyModule("scipy.sparse.linalg")
+
+#: Numbers rounded to this many bits can be added, and multiplied by small integers, exactly.
+_EXACT_BITS = 46
+
+
+class Kinks(NamedTuple):
+    """The hyperplanes ``matrix @ θ = places``, one a row of a CSR matrix."""
+
+    matrix: Any
+    places: Array
+
+    @classmethod
+    def join(cls, parts: Sequence[Kinks], width: int) -> Kinks:
+        matrices = [sparse.csr_array((0, width)), *(part.matrix for part in parts)]
+        matrix = sparse.csr_array(sparse.vstack(matrices))
+        matrix.eliminate_zeros()
+        matrix.sort_indices()
+        return cls(matrix, np.concatenate([np.empty(0), *(part.places for part in parts)]))
+
+    @classmethod
+    def of_variables(cls, program: Program) -> Kinks:
+        """Each bound, and zero for each variable that a non-smooth term acts on."""
+        kinked = np.zeros(program.width, dtype=bool)
+        for block in program.blocks:
+            is_sharp = not (block.function.is_smooth or block.function.is_constraint)
+            if isinstance(block.operator, Selection) and is_sharp:
+                kinked[block.operator.columns] = True
+        bounds = program.coordinates().full(program.width)
+        zeros = np.where(kinked & (bounds.lower < 0) & (bounds.upper > 0), 0.0, np.inf)
+        places = np.array([zeros, bounds.lower, bounds.upper])
+        identity = sparse.eye_array(program.width, format="csr")
+        return cls(identity[np.nonzero(np.isfinite(places))[1]], places[np.isfinite(places)])
+
+    @classmethod
+    def of_boxes(cls, program: Program) -> Kinks:
+        """The kinks of the piecewise-linear terms that couple coefficients."""
+        parts = []
+        for block in program.coupled.values():
+            for box in () if block.on_rows else block.function.boxes:
+                height = block.operator.shape[0]
+                rows = np.flatnonzero(
+                    np.broadcast_to((box.lower < box.upper) & (box.c == 0), height)
+                )
+                matrix = sparse.csr_array(block.operator.entries)[rows]
+                parts.append(cls(matrix, np.broadcast_to(box.knot, height)[rows]))
+        return cls.join(parts, program.width)
+
+    def take(self, rows: Array) -> Kinks:
+        return Kinks(self.matrix[np.flatnonzero(rows)], self.places[rows])
+
+    def misses(self, theta: Array) -> Array:
+        return self.matrix @ theta - self.places
+
+    def settle(self, theta: Array, spread: Any = 1.0) -> Array:
+        """The nearest point on all the hyperplanes: exactly on them, where floating point allows."""
+        counts = np.diff(self.matrix.indptr)
+        singles, others = self.take(counts == 1), self.take(counts > 1)
+        theta, pinned = theta.copy(), np.zeros(len(theta), dtype=bool)
+        theta[singles.matrix.indices] = singles.places / singles.matrix.data + 0.0
+        pinned[singles.matrix.indices] = True
+        if not others.misses(theta).any():
+            return theta
+        others._project(theta, np.where(pinned, 0.0, spread))
+        if others._are_ties():
+            others._copy_ties(theta, pinned)
+        else:
+            others._extend_runs(theta, pinned)
+        return theta
+
+    def _project(self, theta: Array, freedom: Array) -> None:
+        system = self.matrix * freedom
+        units = divide(1.0, iterative.norm(system, axis=1))
+        options = {"atol": 1e-10, "btol": 1e-10, "conlim": 1e14, "maxiter": 20 * len(theta)}
+        step = iterative.lsmr(system * units[:, None], self.misses(theta) * units, **options)[0]
+        theta -= freedom * step
+
+    def _are_ties(self) -> bool:
+        """Whether each row says that two coefficients are equal in the user's units."""
+        is_pair = np.diff(self.matrix.indptr) == 2
+        if not is_pair.all() or self.places.any():
+            return False
+        left, right = self.matrix.data.reshape(-1, 2).T
+        return bool(np.all(np.frexp(-left / right)[0] == 0.5))
+
+    def _copy_ties(self, theta: Array, pinned: Array) -> None:
+        """Spread one value over each set of tied variables, a pinned one if there is any."""
+        ends, entries = self.matrix.indices.reshape(-1, 2), self.matrix.data.reshape(-1, 2)
+        links = sparse.csr_array((np.ones(len(ends)), tuple(ends.T)), shape=(len(theta),) * 2)
+        labels = graphs.connected_components(links, directed=False)[1]
+        order = np.argsort(~pinned, kind="stable")
+        known = np.zeros(len(theta), dtype=bool)
+        known[order[np.unique(labels[order], return_index=True)[1]]] = True
+        while (frontier := np.flatnonzero(known[ends[:, 0]] != known[ends[:, 1]])).size:
+            source = known[ends[frontier, 1]].astype(int)
+            ratios = entries[frontier, source] / entries[frontier, 1 - source]
+            theta[ends[frontier, 1 - source]] = 0.0 - ratios * theta[ends[frontier, source]]
+            known[ends[frontier].ravel()] = True
+
+    def _extend_runs(self, theta: Array, pinned: Array) -> None:
+        """Round to a common binary grid, and then solve each row exactly for its last variable."""
+        matrix = self.matrix
+        columns = np.unique(matrix.indices)
+        units = np.full(len(theta), np.inf)
+        np.minimum.at(units, matrix.indices, np.abs(matrix.data))
+        units = np.exp2(np.floor(np.log2(units)))
+        whole = matrix.data / units[matrix.indices]
+        if (whole != np.round(whole)).any() or np.abs(whole).max() > 64:
+            return
+        largest = np.abs(theta[columns] * units[columns]).max()
+        grid = np.ldexp(1.0, np.frexp(largest)[1] - _EXACT_BITS) / units
+        exact, known = theta.copy(), pinned.copy()
+        loose = columns[~pinned[columns]]
+        exact[loose] = np.round(theta[loose] / grid[loose]) * grid[loose]
+        for row, place in enumerate(self.places):
+            span = slice(*matrix.indptr[row : row + 2])
+            members, entries = matrix.indices[span], matrix.data[span]
+            if (unknown := np.flatnonzero(~known[members])).size:
+                last = unknown[-1]
+                exact[members[last]] -= (entries @ exact[members] - place) / entries[last]
+                known[members] = True
+        # Rounding grows along a run, and must not grow into a change of the fit.
+        if np.abs(exact - theta).max() <= 1e-9 * np.abs(theta).max():
+            theta[:] = exact

@@ -1,0 +1,54 @@
+"""Gross outliers under a robust loss, which swamp the objective without moving the optimum."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.program.blocks import Block, Program
+
+#: A row this many typical residuals away from the bulk is a gross outlier.
+GROSS = 1e3
+
+
+def has_linear_tails(block: Block, reach: float) -> bool:
+    """Whether a loss of the residual is straight on both sides, from ``reach`` outwards."""
+    if not (block.function.is_entrywise and block.function.mirrored):
+        return False
+    far = reach * np.array([1.0, 2.0, 30.0, -1.0, -2.0, -30.0])
+    with np.errstate(all="ignore"):
+        rows = np.repeat(far[:, None], block.operator.shape[0], axis=1)
+        near, middle, beyond = block.function.values(rows).sum(axis=1).reshape(2, 3).T
+        return bool(np.all(np.abs(28 * near + beyond - 29 * middle) <= 1e-12 * np.abs(beyond)))
+
+
+class Clipped(NamedTuple):
+    """A program whose outliers were pulled in to ``reach``."""
+
+    program: Program
+    reach: float
+    #: For each block that changed, by position: +1 or −1 in the rows pulled down or up.
+    sides: dict[int, Array]
+
+    def is_faithful(self, theta: Array) -> bool:
+        """Whether those rows are still in the loss's tails at θ, so that its optimum is the same."""
+        return all(
+            (-side * self.program.blocks[i].operand(theta))[side != 0].min() >= self.reach / 2
+            for i, side in self.sides.items()
+        )
+
+
+def clipped(program: Program, units: float, centre: Array | None = None) -> Clipped:
+    """Pull in the rows of a fixed program that are over ``units`` from the fit at ``centre``."""
+    reach, blocks, sides = units * program.unit, list(program.blocks), {}
+    for i, block in enumerate(blocks):
+        if block.target is None or block.constraint is not None:
+            continue
+        fitted = 0.0 if centre is None else block.operator.apply(centre)
+        target = np.clip(block.target, fitted - reach, fitted + reach)
+        if (target != block.target).any() and has_linear_tails(block, reach / 2):
+            blocks[i], sides[i] = replace(block, target=target), np.sign(block.target - target)
+    return Clipped(replace(program, blocks=tuple(blocks)) if sides else program, reach, sides)

@@ -1,0 +1,67 @@
+"""What engines hand back: primal and dual points, for the certificate to judge."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cvxreg.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """A stack of attempts, one a row. A row of NaN in ``theta`` is an attempt that failed."""
+
+    #: The swept parameter at each.
+    values: Array
+    theta: Array
+    iterations: Array
+    #: A subgradient for each coupled block, by position. A smooth block's may be left out.
+    duals: dict[int, Array] = field(default_factory=dict)
+    #: The price of each budget, by its position among the constraints.
+    multipliers: dict[int, Array] = field(default_factory=dict)
+    #: Figures that only the engine can know, such as a solver's lower ``bound`` on the optimum.
+    notes: dict[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def one(cls, value: float, theta: Array, iterations: int, **groups: dict[Any, Any]) -> Points:
+        """A single attempt."""
+        stacked = {
+            name: {key: np.asarray(entry)[None] for key, entry in group.items()}
+            for name, group in groups.items()
+        }
+        return cls(np.array([value]), theta[None], np.array([iterations]), **stacked)
+
+    @classmethod
+    def failed(cls, value: float, width: int) -> Points:
+        return cls.one(value, np.full(width, np.nan), 0)
+
+    @classmethod
+    def join(cls, stacks: Sequence[Points]) -> Points:
+        """One stack from several that hold the same kinds of entry."""
+        if len(stacks) == 1:
+            return stacks[0]
+
+        def joined(name: str) -> Any:
+            parts = [getattr(stack, name) for stack in stacks]
+            if isinstance(parts[0], dict):
+                return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+            return np.concatenate(parts)
+
+        return cls(*map(joined, vars(stacks[0])))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Any) -> Points:
+        def taken(part: Any) -> Any:
+            return {k: v[rows] for k, v in part.items()} if isinstance(part, dict) else part[rows]
+
+        return Points(*map(taken, vars(self).values()))
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(np.isnan(self.theta[:, :1]).any())

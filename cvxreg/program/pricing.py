@@ -1,0 +1,91 @@
+"""A budget as a penalty, and the natural size of a penalty's weight."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cvxreg.params import Param, names_in, substitute
+from cvxreg.program.blocks import Block, Program
+from cvxreg.program.outliers import GROSS, clipped
+
+PRICE = Param("price")
+
+
+def line_of(scalar: Any) -> tuple[float, float] | None:
+    """(a, b) if a weight or bound is a + b·s in the swept parameter s, and else None."""
+    if isinstance(scalar, Param):
+        return 0.0, 1.0
+    probes = np.array([0.0, 1.0, 0.37, 7.3])
+    at = substitute(scalar, dict.fromkeys(names_in(scalar), probes)) + 0 * probes
+    start, slope = at[0], at[1] - at[0]
+    is_straight = np.all(np.abs(start + slope * probes - at) <= 1e-12 * np.abs(at).max())
+    return (start, slope) if is_straight and np.isfinite(at).all() else None
+
+
+def is_proportional(scalar: Any) -> bool:
+    """Whether a weight is a positive multiple of the swept parameter."""
+    line = line_of(scalar)
+    return line is not None and line[0] == 0 and line[1] > 0
+
+
+def sweeps_only_bounds(program: Program) -> bool:
+    return not (program.varies or any(block.is_swept for block in program.blocks))
+
+
+def priced(program: Program, chosen: Callable[[Block], bool]) -> Program:
+    """A program with fixed weights, with the chosen blocks in its objective at a swept price."""
+    blocks = tuple(
+        replace(block, weight=PRICE * block.weight, constraint=None) if chosen(block) else block
+        for block in program.blocks
+    )
+    moved = {block.constraint for block in program.blocks if chosen(block)}
+    spent = {block.constraint for block in program.blocks} - moved
+    bounds = {index: bound for index, bound in program.bounds.items() if index in spent}
+    return replace(program, blocks=blocks, bounds=bounds, parameter=PRICE.name)
+
+
+def budget_as_price(program: Program, index: int, value: float = 0.0) -> Program:
+    """The program at one value, with a budget's price as its parameter."""
+    return priced(program.at(value), lambda block: block.constraint == index)
+
+
+def split_objective(program: Program) -> tuple[Program, Program]:
+    """The swept part of the objective at weight 1, and the rest; each under all the constraints."""
+    fixed = program.at(1.0)
+
+    def part(swept: bool) -> Program:
+        pairs = zip(program.blocks, fixed.blocks, strict=True)
+        blocks = tuple(
+            twin
+            for block, twin in pairs
+            if block.constraint is not None
+            or block.function.is_constraint
+            or block.is_swept == swept
+        )
+        return fixed.having(blocks, fixed.bounds)
+
+    return part(True), part(False)
+
+
+def typical_price(program: Program) -> float:
+    """A weight at which the swept blocks should outweigh the rest, in any units."""
+    swept, rest = split_objective(program)
+    return (_size(rest, np.max) or 1.0) / (_size(swept, np.min) or 1.0)
+
+
+def _size(program: Program, pick: Callable[[Any], Any]) -> float:
+    """How much an objective changes over one typical residual, along the variable picked."""
+    origin, steps = program.origin, np.full(program.width, program.unit)
+    on_rows, rises = 0.0, np.zeros(program.width)
+    for block in clipped(program, GROSS).program.blocks:
+        if block.constraint is not None or block.function.is_constraint:
+            continue
+        if block.on_rows:
+            on_rows += block.weight * abs(block.value(origin[None]).item() - block.function.least)
+        else:
+            rises += block.weight * np.nan_to_num(block.rises(origin, steps), posinf=0)
+    return on_rows or (float(pick(rises[rises > 0])) if rises.any() else 0.0)

@@ -1,0 +1,150 @@
+"""The change of variables that frees every engine from the user's units, and its inverse.
+
+Columns are centred if there is an intercept, and divided by powers of two. Powers of two are
+exact in floating point, so zeros, ties and bounds survive the trip both ways.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cvxreg.arrays import Array, slices, sparse
+from cvxreg.data import Design
+from cvxreg.errors import DataError
+
+#: Sizes beyond this, or below its inverse, would overflow when squared twice.
+LARGEST = 1e75
+_CHUNK_ENTRIES = 1 << 15
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """θ = (b · scales, b₀ + centres·b − level)."""
+
+    centres: Array
+    scales: Array
+    level: float
+    intercept: bool
+
+    def coefficients(self, theta: Array) -> tuple[Array, Array]:
+        """The user's coefficients and intercepts at a stack of points."""
+        width = len(self.scales)
+        used = np.flatnonzero(theta[:, :width].any(axis=0))
+        coefs = np.zeros((len(theta), width))
+        coefs[:, used] = active = theta[:, used] / self.scales[used] + 0.0  # no negative zeros
+        if not self.intercept:
+            return coefs, np.zeros(len(theta))
+        return coefs, theta[:, width] + self.level - active @ self.centres[used]
+
+
+def column_centres(design: Design) -> Array:
+    """The means, taken exactly for a constant column so that centring leaves true zeros."""
+    first = design.X[0] if isinstance(design.X, np.ndarray) else design.X[[0]].toarray()[0]
+    return np.where(np.abs(first - design.means) <= 1e-11 * np.abs(first), first, design.means)
+
+
+def chunk_rows(width: int) -> int:
+    """How many rows of a dense matrix to work on at once, to stay in cache."""
+    return max(64, _CHUNK_ENTRIES // max(width, 1))
+
+
+def standard_deviations(design: Design) -> Array:
+    """Weighted, with divisor n."""
+    X, weights, centres = design.X, design.weights, column_centres(design)
+    if isinstance(X, np.ndarray):
+        parts = slices(len(weights), chunk_rows(X.shape[1]))
+        squares = sum(weights[rows] @ (X[rows] - centres) ** 2 for rows in parts)
+    else:
+        column = np.repeat(np.arange(X.shape[1]), np.diff(X.indptr))
+        stored = weights[X.indices]
+        squares = np.bincount(column, stored * (X.data - centres[column]) ** 2, X.shape[1])
+        unstored = np.maximum(1 - np.bincount(column, stored, X.shape[1]), 0)
+        squares = squares + np.where(np.diff(X.indptr) < len(weights), unstored * centres**2, 0)
+    return np.sqrt(squares)
+
+
+def scales_from(mean_squares: Array, design: Design, centres: Array) -> Array:
+    """The power of two nearest each column's root mean square; 1 for a column of zeros."""
+    sizes = np.sqrt(mean_squares)
+    for j in np.flatnonzero(~((sizes > 1 / LARGEST) & (sizes < LARGEST))):
+        if sizes[j] or _varies(design.X, j, centres[j]):
+            raise DataError(
+                f"Column {design.schema.names[j]!r} is too {'small' if sizes[j] < 1 else 'large'}: "
+                f"sizes must lie between {1 / LARGEST:g} and {LARGEST:g}."
+            )
+    return np.exp2(np.round(np.log2(np.where(sizes > 0, sizes, 1.0))))
+
+
+def _varies(X: Any, j: int, centre: float) -> bool:
+    stored = X[:, j] if isinstance(X, np.ndarray) else X.data[X.indptr[j] : X.indptr[j + 1]]
+    return bool((stored != centre).any())
+
+
+@np.errstate(over="ignore")
+def scaled_columns(design: Design) -> tuple[Any, Array, Array]:
+    """The centred and scaled columns, then the intercept's; and the centres and scales."""
+    centres = column_centres(design) if design.intercept else np.zeros(design.X.shape[1])
+    build = _scaled_dense if isinstance(design.X, np.ndarray) else _scaled_sparse
+    return build(design, centres)
+
+
+def _scaled_dense(design: Design, centres: Array) -> tuple[Any, Array, Array]:
+    X, weights = design.X, design.weights
+    n, p = X.shape
+    A = np.empty((n, p + design.intercept), order="F")
+    A[:, p:] = 1.0
+    mean_squares = np.zeros(p)
+    for rows in slices(n, 2048):
+        for columns in slices(p, chunk_rows(rows.stop - rows.start)):
+            tile = X[rows, columns] - centres[columns]
+            A[rows, columns] = tile
+            mean_squares[columns] += weights[rows] @ np.square(tile, out=tile)
+    scales = scales_from(mean_squares, design, centres)
+    rescaled = np.flatnonzero(scales != 1)
+    if 4 * len(rescaled) > p:
+        A[:, :p] *= 1 / scales
+    else:
+        A[:, rescaled] /= scales[rescaled]
+    return A, centres, scales
+
+
+def _scaled_sparse(design: Design, centres: Array) -> tuple[Any, Array, Array]:
+    X = design.X
+    n, p = X.shape
+    # A column that is mostly zeros is near enough to centred, and stays sparse.
+    centres = np.where(2 * np.diff(X.indptr) > n, centres, 0.0)
+    if centres.any():
+        X = sparse.csc_array(
+            X - sparse.csc_array(np.ones((n, 1))) @ sparse.csc_array(centres[None])
+        )
+    squares = sparse.csc_array((X.data**2, X.indices, X.indptr), shape=X.shape)
+    scales = scales_from(design.weights @ squares, design, centres)
+    data, indices, starts = X.data * np.repeat(1 / scales, np.diff(X.indptr)), X.indices, X.indptr
+    ones = np.arange(n if design.intercept else 0, dtype=indices.dtype)
+    parts = (
+        np.concatenate([data, np.ones(len(ones))]),
+        np.concatenate([indices, ones]),
+        np.append(starts, np.full(int(design.intercept), len(data) + n, dtype=starts.dtype)),
+    )
+    return sparse.csc_array(parts, shape=(n, p + design.intercept)), centres, scales
+
+
+def level_and_unit(response: Array, centred: bool) -> tuple[float, float]:
+    """A typical value of the response, and a typical distance from it. No outlier moves either."""
+    sample = response[:: 1 + len(response) // 1000]
+    level = _middle(sample) if centred else 0.0
+    distances = np.abs(sample - level)
+    if not distances.any():
+        distances = np.abs(response - level)
+    unit = _middle(distances[distances > 0]) if distances.any() else abs(level) or 1.0
+    if not 1 / LARGEST < unit <= max(unit, np.abs(response).max()) < LARGEST:
+        raise DataError(f"The size of y must lie between {1 / LARGEST:g} and {LARGEST:g}.")
+    return level, unit
+
+
+def _middle(sample: Array) -> float:
+    place = (len(sample) - 1) // 2
+    return float(np.partition(sample, place)[place])

@@ -1,0 +1,123 @@
+"""A problem's terms, without data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from cvxreg.errors import ModelError
+from cvxreg.terms import Addable, Budget, Constraint, Loss, Penalty, Sum, Term, notation
+
+
+class Part(NamedTuple):
+    """One weighted term of the objective or of a constraint."""
+
+    weight: Any
+    term: Any
+    constraint: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """Minimise the objective subject to the constraints."""
+
+    objective: Sum
+    constraints: tuple[Budget | Constraint, ...]
+    intercept: bool
+    standardize: bool
+
+    @classmethod
+    def of(cls, objective: Any, constraints: Any, intercept: Any, standardize: Any) -> Statement:
+        """Check what a user wrote."""
+        if not isinstance(objective, Addable):
+            raise ModelError(
+                f"The objective must be a sum of losses and penalties{_not(objective)}"
+            )
+        listed = tuple(constraints) if isinstance(constraints, list | tuple) else (constraints,)
+        for constraint in () if constraints is None else listed:
+            if not isinstance(constraint, Budget | Constraint):
+                raise ModelError(
+                    f"A constraint must be a Constraint or `term <= bound`{_not(constraint)}"
+                )
+        for name, flag in (("intercept", intercept), ("standardize", standardize)):
+            if flag not in (True, False):
+                raise ModelError(f"{name} must be True or False, not {flag!r}.")
+        statement = cls(
+            Sum(objective.parts),
+            listed * (constraints is not None),
+            bool(intercept),
+            bool(standardize),
+        )
+        if not statement.losses:
+            raise ModelError("The problem has no loss, so it does not depend on the data.")
+        if len({loss.response for loss in statement.losses} - {"real"}) > 1:
+            raise ModelError("Losses for two classes and for counts cannot share a response.")
+        return statement
+
+    def parts(self) -> Iterator[Part]:
+        yield from (Part(weight, term, None) for weight, term in self.objective.parts)
+        for index, constraint in enumerate(self.constraints):
+            parts = (
+                constraint.spend.parts if isinstance(constraint, Budget) else [(1.0, constraint)]
+            )
+            yield from (Part(weight, term, index) for weight, term in parts)
+
+    def bounds(self) -> dict[int, Any]:
+        return {i: c.bound for i, c in enumerate(self.constraints) if isinstance(c, Budget)}
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        """The names of the Params, in order of appearance."""
+        holders = (self.objective, *self.constraints)
+        return tuple(dict.fromkeys(name for holder in holders for name in holder.parameters))
+
+    @cached_property
+    def losses(self) -> tuple[Loss, ...]:
+        return tuple(part.term for part in self.parts() if isinstance(part.term, Loss))
+
+    @property
+    def is_penalised(self) -> bool:
+        return any(isinstance(part.term, Penalty) for part in self.parts())
+
+    @property
+    def response(self) -> str:
+        return next((loss.response for loss in self.losses if loss.response != "real"), "real")
+
+    @property
+    def link(self) -> str:
+        return next((loss.link for loss in self.losses if loss.link != "identity"), "identity")
+
+    def fitting(self) -> Sum:
+        """The losses of the objective with their weights; or if it has none, those of the budgets."""
+        parts = [part for part in self.parts() if isinstance(part.term, Loss)]
+        own = [part for part in parts if part.constraint is None]
+        return Sum(tuple((part.weight, part.term) for part in own or parts))
+
+    def unpenalised(self) -> Statement:
+        """The losses alone, under the constraints that are not budgets."""
+        kept = tuple(c for c in self.constraints if not isinstance(c, Budget))
+        return replace(self, objective=self.fitting(), constraints=kept)
+
+    def written(self, latex: bool) -> str:
+        notes = ["no intercept"] * (not self.intercept)
+        notes += ["penalties on standardised coefficients"] * self.standardize
+        return notation.statement(self.objective, self.constraints, notes, latex)
+
+    @cached_property
+    def text(self) -> str:
+        return self.written(latex=False)
+
+
+def _not(given: Any) -> str:
+    """The end of a refusal, with the likely mistake."""
+    if isinstance(given, type) and issubclass(given, Term):
+        return f". Call the class: {given.__name__}()."
+    if isinstance(given, Budget | Constraint):
+        return f", not {given}. Constraints go second: Problem(objective, [constraint])."
+    if isinstance(given, Addable):
+        return f", not {given}. Give it a bound, or add it to the objective."
+    if type(given).__module__.startswith("cvxpy"):
+        return ". Wrap CVXPY in a function: Loss(f), Penalty(f) or Constraint(f)."
+    return f", not {given!r:.80}."
