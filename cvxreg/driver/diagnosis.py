@@ -1,0 +1,187 @@
+"""Tell whether a program has no optimum, and which terms are to blame.
+
+Solvers call well-posed problems infeasible, and separable data optimal, so neither word is
+passed on: each is checked by a problem of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cvxreg.arrays import Array, LazyModule, dense, sparse
+from cvxreg.engines.base import Settings
+from cvxreg.engines.conic import Conic
+from cvxreg.errors import Infeasible, Unbounded
+from cvxreg.program import Block, Entrywise, Interval, Points, Program, Selection
+from cvxreg.terms import Box
+
+optimize = LazyModule("scipy.optimize")
+
+_MOST_NEWTON_ENTRIES = 1 << 25
+
+
+def explain_failure(program: Program) -> None:
+    """Raise Infeasible or Unbounded if either is true of a fixed program."""
+    involved = list(range(len(program.labels)))
+    if _is_infeasible(program, involved):
+        for index in list(involved):
+            if _is_infeasible(program, fewer := [i for i in involved if i != index]):
+                involved = fewer
+        names = [_with_bound(program, index) for index in involved]
+        raise Infeasible(f"No coefficients satisfy {' together with '.join(names)}.")
+    _check_separation(program)
+    if not program.is_provable and _falls_for_ever(program):
+        names = [block.label for block in program.blocks if block.constraint is None]
+        raise Unbounded(f"{' + '.join(names)} keeps falling as the coefficients grow.")
+
+
+def _with_bound(program: Program, index: int) -> str:
+    label = program.labels[index]
+    bound = f"{program.bounds[index]:.12g}" if index in program.bounds else ""
+    return label if label.endswith(bound) else f"{label} = {bound}"
+
+
+def _attempt(program: Program, solver: str) -> tuple[Array | None, str]:
+    engine = Conic(program, Settings(solver))
+    point = next(engine.trace(np.zeros(1)))
+    return None if point.has_failed else point.theta, engine.status
+
+
+def _is_infeasible(program: Program, constraints: Collection[int]) -> bool:
+    """Whether two solvers both find these constraints infeasible, with no objective to mislead."""
+    blocks = tuple(
+        block
+        for block in program.blocks
+        if block.constraint in constraints
+        or (block.function.is_constraint and block.constraint is None)
+    )
+    alone = program.having(blocks, {i: b for i, b in program.bounds.items() if i in constraints})
+    if np.any(alone.bounds_only.lower > alone.bounds_only.upper):
+        return True
+    for index, bound in alone.bounds.items():
+        spending = [block for block in blocks if block.constraint == index]
+        if bound < 0 and all(block.function.is_non_negative for block in spending):
+            return True
+    if not any(block.coordinates is None or block.constraint in alone.bounds for block in blocks):
+        return False
+    # With no loss in sight, the constraints' own sizes set the units.
+    sides = [
+        np.abs(block.function.sides) / _norms(block)
+        for block in blocks
+        if isinstance(block.function, Interval)
+        and np.shape(block.function.sides[0]) == np.shape(block.function.sides[1])
+    ]
+    sizes = np.concatenate([np.empty(0), *map(np.ravel, sides)])
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    if len(sizes) and not alone.losses:
+        alone = replace(alone, unit=float(np.median(sizes)))
+    return all("infeasible" in _attempt(alone, solver)[1] for solver in ("clarabel", "scs"))
+
+
+def _norms(block: Block) -> float:
+    return (
+        float(np.median(block.operator.magnitudes.apply(np.ones(block.operator.shape[1])))) or 1.0
+    )
+
+
+def _falls_for_ever(program: Program) -> bool:
+    """Whether the optimum within a growing box keeps falling, and no more slowly."""
+    optima = []
+    everything = Selection(np.arange(program.width), np.ones(program.width), program.width)
+    for radius in program.unit * np.array([1e2, 1e4, 1e6]):
+        box = Block.on_coefficients(Interval(Box(-radius, radius)), everything, 1.0, "box", None)
+        theta, _ = _attempt(program.having((*program.blocks, box), program.bounds), "clarabel")
+        if theta is None:
+            return False
+        optima.append(program.total(theta).item())
+    first, second = -np.diff(optima)
+    return bool(first > 1e-6 * abs(optima[0]) and second > first / 2)
+
+
+def _receding(program: Program) -> list[Block]:
+    return [
+        block
+        for block in program.losses
+        if isinstance(block.function, Entrywise) and block.function.term.recession
+        if block.constraint is None and np.all(block.weight > 0)
+    ]
+
+
+def check_attained(program: Program, points: Points) -> None:
+    """Raise Unbounded for separable data, on which a point far out can pass its certificate."""
+    if not any(block.function.term.recession for block in program.losses):
+        return
+    for k in {points.values.argmin(), points.values.argmax()}:
+        fixed = program.at(points.values[k])
+        if not all(_is_balanced(fixed, block, points.theta[k]) for block in _receding(fixed)):
+            _check_separation(fixed)
+
+
+def _cone(program: Program) -> tuple[Array, Array]:
+    """Bounds on the directions in which single variables can run for ever at no cost."""
+    lower, upper = np.full(program.width, -np.inf), np.full(program.width, np.inf)
+    for block in program.blocks:
+        if block.on_rows or not isinstance(block.operator, Selection) or block.weight == 0:
+            continue
+        columns, (below, above) = block.operator.columns, _directions(block)
+        lower[columns], upper[columns] = (
+            np.maximum(lower[columns], below),
+            np.minimum(upper[columns], above),
+        )
+    return lower, upper
+
+
+def _directions(block: Block) -> tuple[Any, Any]:
+    """Bounds on the change in a block's operand that never raises its value."""
+    function = block.function
+    if isinstance(function, Entrywise) and (recession := function.recession) is not None:
+        return np.where(recession < 0, -np.inf, 0), np.where(recession > 0, np.inf, 0)
+    least, most = function.slopes if function.has_conjugate else (-1, 1)
+    return np.where(least < 0, 0, -np.inf), np.where(most > 0, 0, np.inf)
+
+
+def _is_balanced(program: Program, block: Block, theta: Array) -> bool:
+    """Whether a Newton step on the free variables is short, which rules out a run to infinity."""
+    lower, upper = _cone(program)
+    free = np.flatnonzero(lower < upper)
+    if not len(free):
+        return True
+    if not block.function.is_smooth or len(free) * block.operator.shape[0] > _MOST_NEWTON_ENTRIES:
+        return False
+    slope, curvature = block.function.derivatives(block.operand(theta))  # type: ignore[attr-defined]
+    columns, roots = dense(block.operator.entries[:, free]), np.sqrt(curvature + 1e-300)
+    step, _, rank, _ = np.linalg.lstsq(columns * roots[:, None], slope / roots, rcond=1e-7)
+    # Saturated rows have no weight, and could hide a direction that only they span.
+    is_seen = rank == len(free) or rank == np.linalg.matrix_rank(columns, rtol=1e-7)
+    return bool(is_seen and np.abs(columns @ step).max() < 0.1)
+
+
+def _check_separation(program: Program) -> None:
+    """Look, by a linear program, for a direction in which a loss falls and nothing rises."""
+    if not (losses := _receding(program)):
+        return
+    lower, upper = _cone(program)
+    free = np.flatnonzero(lower < upper)
+    if not len(free):
+        return
+    constraints = [
+        optimize.LinearConstraint(sparse.csr_array(b.operator.entries[:, free]), *_directions(b))
+        for b in program.blocks
+        if not isinstance(b.operator, Selection) and b.weight > 0
+    ]
+    signs, operator = losses[0].function.recession, losses[0].operator  # type: ignore[attr-defined]
+    box = optimize.Bounds(np.maximum(lower[free], -1), np.minimum(upper[free], 1))
+    found = optimize.milp(-operator.adjoint(signs)[free], constraints=constraints, bounds=box)
+    if found.x is None:
+        return
+    margins = signs * (operator.entries[:, free] @ found.x)
+    if margins.max() > 1e-6 and margins.min() >= -1e-9 * margins.max():
+        raise Unbounded(
+            f"{losses[0].label} has no minimum: the unpenalised columns separate "
+            f"{np.count_nonzero(margins > 1e-6)} of the {len(margins)} rows perfectly, so their "
+            "coefficients grow without limit. Add a penalty or a budget on those columns."
+        )

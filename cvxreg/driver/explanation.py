@@ -1,0 +1,53 @@
+"""Which engine would run, and why not the others."""
+
+from __future__ import annotations
+
+from typing import Self
+
+from cvxreg.driver.job import Job
+from cvxreg.engines import select
+from cvxreg.engines.conic.engine import best_solver
+
+
+class Explanation(str):
+    """Text that says how a problem would be solved.
+
+    Attributes
+    ----------
+    engine : str
+        The engine that would run.
+    declined : dict
+        For each engine that is passed over, why.
+    """
+
+    engine: str
+    declined: dict[str, str]
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        program, typical = job.program, job.typical
+        engine = select.chain(program, job.request.settings.solver, typical)[0].solver
+        verdicts = select.verdicts(program, typical)
+        declined = {name: why for name, why in verdicts.items() if why and name != engine}
+        idle = "can take it too" + (job.request.settings.solver == "auto") * ", and is a fallback"
+        rows = {engine: "runs"} | {
+            name: f"declines: {why}" if why else idle
+            for name, why in verdicts.items()
+            if name != engine
+        }
+        if "cvxpy" in rows:
+            rows["cvxpy"] += f" (through {best_solver(program.at(typical))})"
+        proof = "independent" if program.at(typical).is_provable else "the solver's own bound"
+        lines = [
+            job.model.statement,
+            f"{'data':<11}{program.samples:,} rows, {job.model.schema.width:,} columns",
+            f"{'proof':<11}{proof}",
+            "",
+            *(f"{name:<11}{verdict}" for name, verdict in rows.items()),
+        ]
+        explanation = cls("\n".join(lines))
+        explanation.engine, explanation.declined = engine, declined
+        return explanation
+
+    def __repr__(self) -> str:
+        return str(self)

@@ -1,0 +1,66 @@
+"""Budgets of zero and of infinity, which no engine should have to meet as budgets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.driver.lambda_max import Ladder
+from cvxreg.driver.solver import Solved, Solver
+from cvxreg.params import substitute
+from cvxreg.program import Block, Coordinates, Interval, Program
+from cvxreg.program.pricing import budget_as_price
+from cvxreg.terms import Box
+
+
+def sweep(
+    solver: Solver, values: Array, solver_for: Callable[[Program], Solver]
+) -> Iterator[Solved]:
+    """As ``solver.sweep``, but with each extreme budget first restated."""
+    program = solver.program
+    bounds = [substitute(b, {program.parameter or "": values}) for b in program.bounds.values()]
+    is_extreme = np.zeros(len(values), dtype=bool)
+    for bound in bounds:
+        is_extreme |= np.isin(bound, (0, np.inf))
+    for run in np.split(np.arange(len(values)), np.flatnonzero(np.diff(is_extreme)) + 1):
+        if is_extreme[run[0]]:
+            yield from (_solve(program, value, solver_for) for value in values[run])
+        else:
+            yield from solver.sweep(values[run])
+
+
+def _solve(program: Program, value: float, solver_for: Callable[[Program], Solver]) -> Solved:
+    fixed = program.at(value)
+    (solved,) = solver_for(_restated(fixed)).sweep(np.array([value]))
+    multipliers = list(solved.verdicts.multipliers)
+    for index, bound in fixed.bounds.items():
+        if bound in (0, np.inf):
+            multipliers[index] = np.array([0.0 if bound else _least_price(fixed, index)])
+    return solved._replace(verdicts=solved.verdicts._replace(multipliers=tuple(multipliers)))
+
+
+def _restated(program: Program) -> Program:
+    """Drop an infinite budget. One of zero on norms says that their operands are zero."""
+    blocks, bounds = list(program.blocks), dict(program.bounds)
+    for index, bound in program.bounds.items():
+        spending = [block for block in blocks if block.constraint == index]
+        if bound == np.inf or (bound == 0 and all(b.function.is_definite for b in spending)):
+            del bounds[index]
+            blocks = [block for block in blocks if block.constraint != index]
+            blocks += [_held_at_zero(block) for block in spending if block.weight and not bound]
+    return program.having(tuple(blocks), bounds)
+
+
+def _held_at_zero(block: Block) -> Block:
+    zero = Interval(Box(0.0, 0.0))
+    coordinates = Coordinates.of(zero, block.operator)
+    return replace(block, function=zero, weight=1.0, constraint=None, coordinates=coordinates)
+
+
+def _least_price(program: Program, index: int) -> float:
+    """Every price from λ_max up is a multiplier of a zero budget. The least is the useful one."""
+    top = Ladder(budget_as_price(program, index)).top()
+    return top.value if top.is_null else np.inf

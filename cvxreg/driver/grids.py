@@ -1,0 +1,146 @@
+"""The values to sweep when the user gives none, by the role that the parameter plays."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.driver.lambda_max import Ladder
+from cvxreg.errors import ModelError, NotConverged, Unbounded
+from cvxreg.params import Param, names_in
+from cvxreg.program import Program
+from cvxreg.program.pricing import (
+    budget_as_price,
+    is_proportional,
+    line_of,
+    priced,
+    sweeps_only_bounds,
+)
+
+POINTS = 100
+#: The last λ as a share of the first, with more rows than columns and with fewer.
+TALL_RATIO, WIDE_RATIO = 1e-4, 1e-2
+#: A penalty with no λ_max starts far higher, so its grid spans this much more.
+SMOOTH_RATIO = 1e-4
+_MOST_RUNGS = 80
+
+
+class Grid(NamedTuple):
+    values: Array
+    #: λ_max and the null model, if the grid starts there.
+    null: tuple[float, Array] | None = None
+
+
+def automatic(program: Program, points: int | None) -> Grid:
+    """A grid for the program's parameter, or a ModelError that asks for one."""
+    swept = [block for block in program.blocks if block.is_swept]
+    bounds = [index for index, bound in program.bounds.items() if names_in(bound)]
+    if len(bounds) == 1 and sweeps_only_bounds(program):
+        line = line_of(program.bounds[bounds[0]])
+        if line and line[1]:
+            return Grid((_budgets(program, bounds[0], points or POINTS) - line[0]) / line[1])
+    elif program.varies:
+        if not (bounds or swept) and (values := _slot_values(program, points)) is not None:
+            return Grid(values)
+    elif not bounds and all(block.constraint is None for block in swept):
+        if is_penalty_sweep(program):
+            return _penalty_weights(program, points or POINTS)
+        if all(is_proportional(block.weight) for block in swept):
+            return Grid(_loss_weights(program, points or POINTS))
+        if (shares := _shares(program, points or 21)) is not None:
+            return Grid(shares)
+    name = program.parameter
+    raise ModelError(
+        f"There is no natural grid for {name}: give its values, as in {name}=[1, 2, 5]."
+    )
+
+
+def is_penalty_sweep(program: Program) -> bool:
+    """Whether the parameter is only a weight on penalties in the objective, as λ is."""
+    if program.varies or any(map(names_in, program.bounds.values())):
+        return False
+    swept = (block for block in program.blocks if block.is_swept)
+    return all(b.constraint is None and not b.on_rows and is_proportional(b.weight) for b in swept)
+
+
+def _penalty_weights(program: Program, points: int) -> Grid:
+    top = Ladder(program).top()
+    if top.value == 0:
+        return Grid(np.zeros(1), (0.0, top.theta))
+    ratio = TALL_RATIO if program.samples > program.width else WIDE_RATIO
+    values = top.value * np.geomspace(1, ratio if top.is_null else ratio * SMOOTH_RATIO, points)
+    return Grid(values, (top.value, top.theta) if top.is_null else None)
+
+
+def _loss_weights(program: Program, points: int) -> Array:
+    """A weight C on the loss is a weight 1/C on everything else."""
+    fixed = program.at(1.0)
+    others = [
+        twin for block, twin in zip(program.blocks, fixed.blocks, strict=True) if not block.is_swept
+    ]
+    inverse = priced(
+        fixed, lambda b: b in others and b.constraint is None and not b.function.is_constraint
+    )
+    values = _penalty_weights(inverse, points).values
+    return 1 / values if values.all() else np.ones(1)
+
+
+def _shares(program: Program, points: int) -> Array | None:
+    """Evenly over the interval in which every weight is non-negative, as for a mixing share."""
+    lines = [line_of(block.weight) for block in program.blocks if block.is_swept]
+    if None in lines:
+        return None
+    starts, slopes = np.array(lines).T
+    if not (slopes > 0).any() or not (slopes < 0).any():
+        return None
+    ends = -starts[slopes != 0] / slopes[slopes != 0] + 0.0
+    return np.linspace(
+        ends[slopes[slopes != 0] < 0].min(), ends[slopes[slopes != 0] > 0].max(), points
+    )
+
+
+def _slot_values(program: Program, points: int | None) -> Array | None:
+    """Evenly within a slot's range, as for τ; or down from the largest residual, as for δ."""
+    block = next(block for block in program.blocks if block.function.varies)
+    name, slot = next(iter(block.function.term.slots.items()))
+    allowed = block.function.term.ranges.get(name)
+    if allowed is None or not isinstance(slot, Param) or not block.on_rows:
+        return None
+    if np.isfinite(allowed.high - allowed.low):
+        return np.linspace(allowed.low, allowed.high, (points or 19) + 2)[1:-1].round(12)
+    largest = np.abs(block.operand(program.origin)).max()
+    return np.geomspace(
+        np.clip(largest, program.unit, 100 * program.unit), program.unit / 1e3, points or POINTS
+    )
+
+
+def _budgets(program: Program, index: int, points: int) -> Array:
+    """From the least feasible budget to where it stops binding, evenly along the solution's way."""
+    ladder = Ladder(budget_as_price(program, index))
+    top = ladder.top()
+    thetas = [top.theta]
+    try:
+        free = ladder.solver.one(0.0)
+    except (Unbounded, NotConverged):
+        free = None
+    size = max(abs(ladder.loss(top.theta)), 0.0 if free is None else abs(ladder.loss(free)))
+    for weight in top.value / 3.0 ** np.arange(1, _MOST_RUNGS):
+        if free is None and weight < TALL_RATIO * top.value:
+            break
+        try:
+            thetas.append(ladder.solver.one(weight))
+        except NotConverged:
+            break
+        if free is not None and ladder.loss(thetas[-1]) - ladder.loss(free) <= 1e-11 * size:
+            break
+    spends = [ladder.penalty(theta) for theta in thetas]
+    if not any(block.on_rows for block in program.blocks if block.constraint == index):
+        spends[0] = spends[0] if top.is_null and ladder.least else ladder.least
+    if free is not None and len(spends) > 1:
+        # Many fits may have the least loss. The path heads straight for the cheapest of them.
+        heading = spends[-1] + (spends[-1] - spends[-2]) / 2
+        spends[-1] = max(spends[-1], min(ladder.penalty(free), heading))
+    travelled = np.cumsum([0, *np.abs(np.diff(thetas, axis=0)).sum(axis=1)])
+    return np.unique(np.interp(np.linspace(0, travelled[-1], points), travelled, spends))

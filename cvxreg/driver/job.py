@@ -1,0 +1,172 @@
+"""A problem bound to its data, ready to be solved at any value of its parameter."""
+
+from __future__ import annotations
+
+import numbers
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.data import Dataset, Design
+from cvxreg.driver import exact, extremes, grids
+from cvxreg.driver.request import MOST_POINTS, Request
+from cvxreg.driver.solver import Solved, Solver
+from cvxreg.errors import ModelError
+from cvxreg.params import names_in
+from cvxreg.program import Program, Scaling, Statement, bind
+from cvxreg.progress import Progress
+from cvxreg.results import Fit, Model, Path, Solutions
+
+#: A path's coefficients are held densely, so it may have this many at most (2 GiB).
+MOST_COEFFICIENTS = 1 << 28
+
+
+def design_for(statement: Statement, data: Dataset) -> Design:
+    """The rows, coded as the statement's terms need them."""
+    return data.design(
+        intercept=statement.intercept,
+        keep_levels=statement.is_penalised,
+        binary=statement.response == "binary",
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Holds the program and no engine, so it can be kept, pickled and shared between threads."""
+
+    statement: Statement
+    request: Request
+    program: Program
+    scaling: Scaling
+    model: Model
+    #: A legal value of the swept parameter.
+    typical: float
+
+    @classmethod
+    def of(cls, statement: Statement, design: Design, request: Request, problem: Any = None) -> Job:
+        """Bind the terms. ``problem`` is only recorded in the results."""
+        typical = (
+            0.5
+            if request.values is None
+            else float(np.sort(request.values)[(len(request.values) - 1) // 2])
+        )
+        sample = {request.parameter: typical} if request.parameter else {}
+        program, scaling = bind(
+            statement, design, request.fixed, sample, pilot_on(statement, design, request)
+        )
+        has_offset = design.offset is not None
+        model = Model(
+            design.schema, statement.link, statement.text, len(design.y), has_offset, problem
+        )
+        return cls(statement, request, program, scaling, model, typical)
+
+    def fit(self) -> Fit:
+        """The solution of a job with no swept parameter."""
+        return Fit.of(self.solve(np.zeros(1)), 0, self.model, self.request.fixed)
+
+    def grid(self, points: int | None = None) -> grids.Grid:
+        """The values that were asked for, or else an automatic grid."""
+        if points is not None and not (
+            isinstance(points, numbers.Integral) and 0 < points <= MOST_POINTS
+        ):
+            raise ModelError(
+                f"points must be a whole number from 1 to {MOST_POINTS:,}, not {points!r}."
+            )
+        if self.request.values is None:
+            return grids.automatic(self.program, points)
+        if points is not None:
+            raise ModelError(
+                f"points sizes an automatic grid, but {self.request.parameter} has values."
+            )
+        return grids.Grid(self.request.values)
+
+    def path(self, grid: grids.Grid, progress: bool | None = False) -> Path:
+        return self._path(self.solve(grid.values, grid.null, progress))
+
+    def exact_path(self, progress: bool | None = False) -> Path:
+        solver = self._solver(self.program)
+        with Progress("knots", None, progress) as bar:
+            stacks = exact.corners(solver, self.typical, self.request.values)
+            polyline = exact.polyline(self.program, self.scaling, self._tabulate(stacks, bar))
+        return replace(self._path(polyline.knots()), polyline=polyline)
+
+    def _path(self, table: Solutions) -> Path:
+        return Path(self.request.parameter or "", self.request.fixed, table, self.model, None, self)
+
+    def solve(
+        self, values: Array, null: tuple[float, Array] | None = None, progress: bool | None = False
+    ) -> Solutions:
+        """Certified solutions in the order of ``values``, found from the simplest model onward."""
+        if values is not self.request.values and self.request.parameter:
+            self.request.check(self.statement, values)
+        if len(values) * self.program.width > MOST_COEFFICIENTS:
+            raise ModelError(
+                f"{len(values):,} points of {self.program.width:,} coefficients pass the limit of "
+                f"{MOST_COEFFICIENTS:,} on a path. Use fewer points."
+            )
+        direction = 1 if any(map(names_in, self.program.bounds.values())) else -1
+        ordered, places = np.unique(direction * values, return_inverse=True)
+        solver = self._solver(self.program)
+        solver.null = null
+        with Progress(self.request.parameter or "fit", len(ordered), progress) as bar:
+            table = self._tabulate(
+                extremes.sweep(solver, direction * ordered + 0.0, self._solver), bar
+            )
+        return table if np.array_equal(places, np.arange(len(table))) else table[places]
+
+    def _solver(self, program: Program) -> Solver:
+        def describe(solved: Solved) -> Fit:
+            swept = (
+                {self.request.parameter: solved.points.values.item()}
+                if self.request.parameter
+                else {}
+            )
+            table = self._tabulate([solved], Progress("", None, False))
+            return Fit.of(table, 0, self.model, {**self.request.fixed, **swept})
+
+        return Solver(program, self.typical, self.request.settings, self.request.tol, describe)
+
+    def _tabulate(self, stacks: Iterable[Solved], bar: Progress) -> Solutions:
+        tables, since = [], time.perf_counter()
+        is_provable = self.program.at(self.typical).is_provable
+        for points, verdicts, solver in stacks:
+            count, now = len(points), time.perf_counter()
+            tables.append(
+                Solutions(
+                    points.values,
+                    *self.scaling.coefficients(points.theta),
+                    verdicts.objectives,
+                    verdicts.gaps,
+                    verdicts.violations,
+                    np.full(count, is_provable),
+                    points.iterations,
+                    np.array([solver] * count, dtype=object),
+                    np.full(count, (now - since) / count),
+                    points.notes.get("history", np.full(count, None)),
+                    verdicts.multipliers,
+                )
+            )
+            since = now
+            bar.advance(count)
+        return Solutions.join(tables)
+
+
+def pilot_on(statement: Statement, design: Design, request: Request) -> Any:
+    """The function that solves an adaptive penalty's pilot on these rows."""
+
+    def solve(problem: Any) -> Array:
+        pilot = statement.unpenalised() if problem is None else problem.statement
+        if unset := [name for name in pilot.parameters if name not in request.fixed]:
+            raise ModelError(f"The pilot of an adaptive penalty needs a number for {unset[0]}.")
+        if problem is None and len(design.y) <= design.X.shape[1]:
+            raise ModelError(
+                "With no more rows than columns, an unpenalised pilot is not unique. "
+                "Give one, as in AdaptiveL1(Problem(Squared() + 0.1 * Ridge()))."
+            )
+        return Job.of(pilot, design, Request(request.fixed)).fit().coef
+
+    return solve

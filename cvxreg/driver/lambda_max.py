@@ -1,0 +1,121 @@
+"""The least weight at which a penalty vanishes, found by solving: no formula is needed.
+
+The null model θ₀ is optimal at λ exactly if no θ gains more loss than λ times the penalty that it
+adds. So every θ, and every direction from θ₀, gives a lower bound on λ_max. Solving just above
+the best bound gives θ₀ back, which proves it, or a better direction (Dinkelbach's method).
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.driver.solver import Solver
+from cvxreg.errors import ModelError, NotConverged, Unbounded
+from cvxreg.program import Program
+from cvxreg.program.outliers import GROSS, clipped
+from cvxreg.program.pricing import split_objective, typical_price
+
+#: Where no weight removes a penalty, the top is where its term is this share of the loss.
+SMOOTH_SHARE = 1e-4
+_NEGLIGIBLE = 1e-9
+#: λ_max is raised by this share, so that a tie at λ_max itself goes to the null model.
+_PAD = 1e-9
+_MOST_RUNGS = 40
+_STEP = 1e-5
+
+
+class Top(NamedTuple):
+    """Where a grid starts."""
+
+    value: float
+    theta: Array
+    #: False if the penalty only tends to its least value, as ridge does.
+    is_null: bool
+
+
+class Ladder:
+    """A program whose swept weights are proportional to the parameter, solved at chosen weights."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.solver = program, Solver(program)
+        self.swept, rest = split_objective(program)
+        self.rest = clipped(rest, GROSS).program
+        self.least = _least(self.swept)
+
+    def penalty(self, theta: Array) -> float:
+        return self.swept.total(theta[None]).item()
+
+    def loss(self, theta: Array) -> float:
+        """The rest of the objective, less its value at a perfect fit."""
+        return self.rest.total(theta[None]).item() - self.rest.least
+
+    def top(self) -> Top:
+        weight, previous = 4 * typical_price(self.program), np.inf
+        for _ in range(_MOST_RUNGS):
+            theta = self.solver.one(weight)
+            cost, size = weight * (self.penalty(theta) - self.least), abs(self.loss(theta))
+            if 1e-3 * previous < cost < previous / 2 and previous <= SMOOTH_SHARE * size:
+                return Top(weight * cost / (SMOOTH_SHARE * size), theta, False)
+            if cost <= 0 or max(cost, previous) <= _NEGLIGIBLE * size:
+                return Top(self._least_weight(theta, weight), theta, True)
+            weight, previous = 10 * weight, cost
+        raise ModelError(
+            f"No weight makes the penalty vanish: give values of {self.program.parameter}."
+        )
+
+    def _least_weight(self, null: Array, enough: float) -> float:
+        bound, weight = 0.0, enough
+        for rung in range(_MOST_RUNGS):
+            weight /= 4 * 2 ** max(rung - 4, 0)
+            if bound := self._bound(null, weight):
+                break
+            if weight < 1e-25 * enough:
+                return 0.0
+        for _ in range(_MOST_RUNGS):
+            better = self._bound(null, bound * (1 + _PAD))
+            if better <= bound * (1 + _PAD):
+                break
+            bound = better
+        return min(bound * (1 + _PAD), enough)
+
+    def _bound(self, null: Array, weight: float) -> float:
+        """A lower bound on λ_max from the solution at a weight; 0 if that is the null model."""
+        theta = self.solver.one(weight)
+        step = theta - null
+        gain, spend = self._changes(null, step[None])
+        size = abs(self.loss(null))
+        if not (weight * spend[0] > _NEGLIGIBLE * size and gain[0] > 1e-14 * size):
+            return 0.0
+        # The slope at θ₀ of a parabola through three points beside it, which θ₀'s noise cannot tilt.
+        near = _STEP * self.program.unit / np.abs(step).max() * np.outer([1, 2, 3], step)
+        fall, rise = (change @ [-2.5, 4, -1.5] for change in self._changes(null, near))
+        chord = gain[0] / spend[0] if gain[0] > 1e-6 * size else weight
+        tangent = fall / rise if rise > 0 else 0.0
+        # The two agree on a straight loss, where the chord has more digits.
+        return tangent if tangent > chord * (1 + 1e-8) else chord
+
+    def _changes(self, null: Array, steps: Array) -> tuple[Array, Array]:
+        """The loss gained and the penalty added by each step."""
+        stack = np.vstack([null, null + steps])
+        loss, penalty = self.rest.total(stack), self.swept.total(stack)
+        return loss[0] - loss[1:], penalty[1:] - penalty[0]
+
+
+def _least(swept: Program) -> float:
+    """The least value that the constraints allow an objective."""
+    origin = swept.origin[None]
+    is_feasible = not swept.breaches(origin).any() and all(
+        swept.total(origin, index) <= bound for index, bound in swept.bounds.items()
+    )
+    at_origin = swept.total(origin).item() if is_feasible else np.inf
+    objective = [b for b in swept.blocks if b.constraint is None and not b.function.is_constraint]
+    if at_origin == 0 and all(block.function.is_non_negative for block in objective):
+        return 0.0
+    try:
+        return min(at_origin, swept.total(Solver(swept, tol=None).one(0.0)[None]).item())
+    except (Unbounded, NotConverged):
+        names = " + ".join(block.label for block in objective)
+        raise ModelError(f"{names} has no least value, so no grid suits it: give values.") from None

@@ -1,0 +1,169 @@
+"""Run an engine, certify what it yields, and hand each point that falls short to the next."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.certificate import Verdicts, certify
+from cvxreg.driver.diagnosis import check_attained, explain_failure
+from cvxreg.driver.tidying import tidy
+from cvxreg.engines import select
+from cvxreg.engines.base import Engine, Settings, stack_height
+from cvxreg.errors import ModelError, NotConverged
+from cvxreg.program import Points, Program
+
+#: Points are certified at least this often, so that a progress bar moves.
+_STACK_SECONDS = 0.25
+
+
+class Solved(NamedTuple):
+    """A stack of points from one engine, with their verdicts."""
+
+    points: Points
+    verdicts: Verdicts
+    solver: str
+
+    def take(self, rows: Any) -> Solved:
+        *figures, multipliers = self.verdicts
+        verdicts = Verdicts(*(f[rows] for f in figures), tuple(m[rows] for m in multipliers))  # type: ignore[call-arg,arg-type]
+        return Solved(self.points[rows], verdicts, self.solver)
+
+    @property
+    def shortfalls(self) -> Array:
+        return np.maximum(self.verdicts.gaps, self.verdicts.violations)
+
+
+class Solver:
+    """Solves one program at any values of its parameter, to ``tol``, or raises."""
+
+    def __init__(
+        self,
+        program: Program,
+        typical: float = 1.0,
+        settings: Settings | None = None,
+        tol: float | None = 1e-6,
+        describe: Callable[[Solved], Any] = lambda solved: None,
+    ) -> None:
+        """``typical`` is a legal value; ``describe`` makes the ``fit`` of a ``NotConverged``."""
+        self.program, self.tol, self._describe = program, tol, describe
+        self.settings = settings or Settings()
+        self.chain = select.chain(program, self.settings.solver, typical)
+        #: A value from which upward the solution is known, and that solution.
+        self.null: tuple[float, Array] | None = None
+
+    @cached_property
+    def engine(self) -> Engine:
+        return self.chain[0].launch(self.program, self.settings)
+
+    def one(self, value: float) -> Array:
+        """θ at one value."""
+        return next(self.sweep(np.array([value]))).points.theta[0]
+
+    def sweep(self, values: Array) -> Iterator[Solved]:
+        return self.certified(self.engine, self.engine.trace(values))
+
+    def certified(self, engine: Engine, attempts: Iterable[Points]) -> Iterator[Solved]:
+        """The engine's attempts in order, with any that falls short solved again."""
+        for points in _stacked(attempts, stack_height(self.program)):
+            if points.has_failed:
+                yield self._rescue(points.values.item(), None)
+                continue
+            solved = self._judge(self.program, points, engine)
+            start = 0
+            for k in np.flatnonzero(~self._passes(solved)):
+                if start < k:
+                    yield solved.take(slice(start, k))
+                yield self._rescue(points.values[k], solved.take(slice(k, k + 1)))
+                start = k + 1
+            if start < len(points):
+                yield solved.take(slice(start, None))
+
+    def _judge(self, program: Program, points: Points, engine: Engine) -> Solved:
+        theta = points.theta
+        if self.null is not None and engine.seeks_optimum and points.values.max() >= self.null[0]:
+            # At λ_max itself, other points can be optimal too.
+            theta = np.where(points.values[:, None] >= self.null[0], self.null[1], theta)
+        points = replace(points, theta=tidy(program, points.values, theta))
+        check_attained(program, points)
+        if not engine.seeks_optimum:
+            points = replace(points, notes=points.notes | {"bound": self._optima(points.values)})
+        return Solved(points, certify(program, points, self.settings.aim), engine.name)
+
+    def _optima(self, values: Array) -> Array:
+        """Proved lower bounds, for an engine whose points are too rough to suggest a dual."""
+        stacks = [solved.verdicts for solved in Solver(self.program, values[0]).sweep(values)]
+        return np.concatenate([v.objectives - v.gaps * np.abs(v.objectives) for v in stacks])
+
+    def _passes(self, solved: Solved) -> Array:
+        if self.tol is not None:
+            return solved.shortfalls <= self.tol
+        # Nothing is enforced, but a gross breach may mean that nothing is feasible.
+        if solved.verdicts.violations.max() > 1e-3:
+            explain_failure(
+                self.program.at(solved.points.values[solved.verdicts.violations.argmax()])
+            )
+        return np.ones(len(solved.points), dtype=bool)
+
+    def _rescue(self, value: float, best: Solved | None) -> Solved:
+        fixed = self.program.at(value)
+        spent = 0 if best is None else best.points.iterations
+        latest = best
+        for turn, choice in enumerate(self.chain[1:]):
+            if turn == 1 and (best is None or best.verdicts.violations.item() > 1e-3):
+                explain_failure(fixed)
+            attempt = latest and latest.points.theta[0]
+            engine = choice.launch(fixed, replace(self.settings, attempt=attempt))  # type: ignore[arg-type]
+            try:
+                point = next(engine.trace(np.array([value])))
+            except ModelError:
+                if choice.solver != "cvxpy:highs":  # it is tried in case the program is linear
+                    raise
+                continue
+            if point.has_failed:
+                latest = None if latest else best
+                continue
+            spent = spent + point.iterations
+            latest = self._judge(fixed, replace(point, iterations=spent), engine)
+            if self._passes(latest).item():
+                return latest
+            if best is None or not latest.shortfalls >= best.shortfalls:
+                best = latest
+        explain_failure(fixed)
+        raise NotConverged(self._apology(value, best), best and self._describe(best))
+
+    def _apology(self, value: float, best: Solved | None) -> str:
+        solver = self.settings.solver
+        where = f" at {self.program.parameter} = {value:g}" if self.program.parameter else ""
+        who = "No engine" if solver in ("auto", "cvxpy") else f"{solver} never"
+        if best is None:
+            return f"{who} found a solution{where}." + (solver != "auto") * " Try solver='auto'."
+        return (
+            f"{who} proved a fit optimal to tol={self.tol:g}{where}. The best has gap "
+            f"{best.verdicts.gaps.item():.2g} and violation {best.verdicts.violations.item():.2g}, "
+            f"and is this error's .fit. {'Try' if solver == 'auto' else 'Try solver=auto, or'} a larger tol; "
+            "tol=None accepts any gap."
+        )
+
+
+def _stacked(attempts: Iterable[Points], height: int) -> Iterator[Points]:
+    """Gather single points, which are far cheaper to certify together. Failures come alone."""
+    waiting: list[Points] = []
+    count, since = 0, time.perf_counter()
+    for points in attempts:
+        if waiting and (points.has_failed or count + len(points) > height):
+            yield Points.join(waiting)
+            waiting, count = [], 0
+        waiting.append(points)
+        count += len(points)
+        if points.has_failed or time.perf_counter() - since > _STACK_SECONDS:
+            yield Points.join(waiting)
+            waiting, count, since = [], 0, time.perf_counter()
+    if waiting:
+        yield Points.join(waiting)

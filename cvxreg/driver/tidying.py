@@ -1,0 +1,66 @@
+"""Remove the rounding from any engine's points, so that bounds, budgets and ties hold exactly."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cvxreg.arrays import Array, divide
+from cvxreg.program import Kinks, Program
+
+#: A miss this small, beside the largest coefficient, is rounding.
+_ROUNDING = 1e-12
+#: Spend this much less than a budget, so that it holds in whatever order it is summed.
+_MARGIN = 2e-15
+
+
+def tidy(program: Program, values: Array, theta: Array) -> Array:
+    """The stack of points, each moved by no more than a solver's error."""
+    if program.varies and len(values) > 1:
+        return np.vstack(
+            [tidy(program, values[k : k + 1], theta[k : k + 1]) for k in range(len(values))]
+        )
+    fixed = program.at(values[0] if len(values) == 1 else values[:, None])
+    if any(block.function.is_constraint for block in fixed.blocks):
+        theta = fixed.bounds_only.nearest(theta)
+    theta = _settled(fixed, theta)
+    for index in fixed.bounds:
+        if (shrunk := _within_budget(fixed, index, theta)) is not theta:
+            theta = _settled(fixed, shrunk)
+    return theta
+
+
+def _settled(program: Program, theta: Array) -> Array:
+    if all(block.on_rows or not block.function.boxes for block in program.coupled.values()):
+        return theta
+    kinks = Kinks.join([Kinks.of_variables(program), Kinks.of_boxes(program)], program.width)
+    is_coupling, sizes = np.diff(kinks.matrix.indptr) > 1, abs(kinks.matrix).sum(axis=1)
+    settled = theta.copy()
+    for k, point in enumerate(theta):
+        misses = np.abs(kinks.misses(point))
+        near = misses <= _ROUNDING * is_coupling * sizes * np.abs(point).max(initial=0)
+        if misses[near].any():
+            settled[k] = kinks.take(near).settle(point)
+    return program.bounds_only.nearest(settled)
+
+
+def _within_budget(program: Program, index: int, theta: Array) -> Array:
+    """Draw the variables in a budget toward zero, just far enough."""
+    blocks = [block for block in program.blocks if block.constraint == index]
+    if any(block.on_rows for block in blocks):
+        return theta
+    bound, spend = np.ravel(program.bounds[index]), program.total(theta, index)
+    allowed = bound * (1 - np.sign(bound) * _MARGIN)
+    if (spend <= allowed).all():
+        return theta
+    bounds = program.bounds_only
+    touched = sum(
+        block.operator.magnitudes.adjoint(np.ones(block.operator.shape[0])) for block in blocks
+    )
+    is_held = (theta == bounds.lower) | (theta == bounds.upper) | (touched == 0)
+    anchor = np.where(is_held & ((bound > 0)[:, None] | (touched == 0)), theta, program.origin)
+    least = program.total(anchor, index)
+    keep = np.clip(divide(allowed - least, spend - least, 1.0), 0, 1)
+    moved = anchor + keep[:, None] * (theta - anchor)
+    reach = 1e-6 * np.abs(theta).max(axis=1, initial=program.unit)
+    is_small = (spend > allowed) & (np.abs(moved - theta).max(axis=1, initial=0) <= reach)
+    return np.where(is_small[:, None], moved, theta)

@@ -1,0 +1,74 @@
+"""What every engine is: a refusal, or a trace of primal and dual points."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from cvxreg.arrays import Array
+from cvxreg.program import Points, Program
+
+#: A stack of points holds about this many numbers at most, so memory does not grow with a sweep.
+STACK_ENTRIES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the caller asks of an engine."""
+
+    #: The name that the engine was asked for by.
+    solver: str = "auto"
+    #: The relative gap that the certificate will be asked to prove.
+    aim: float = 1e-6
+    warm_start: bool = True
+    options: Mapping[str, Any] = field(default_factory=dict)
+    #: An earlier attempt at the same program, which fell short.
+    attempt: Array | None = None
+
+
+class Engine:
+    """The working state of one algorithm on one program.
+
+    An engine sees blocks of numbers, never term classes, and is never believed: the certificate
+    judges what it yields. It may give up on a value by yielding ``Points.failed``.
+    """
+
+    name = ""
+    #: False if it takes a budget only as a penalty, at a price that the caller searches for.
+    takes_budgets: ClassVar[bool] = False
+    #: False if it runs a fixed schedule, so that its gap must be measured against another's optimum.
+    seeks_optimum: ClassVar[bool] = True
+    #: The options that it understands, with their defaults. None if it checks them itself.
+    defaults: ClassVar[Mapping[str, Any] | None] = {}
+
+    def __init__(self, program: Program, settings: Settings) -> None:
+        self.program, self.settings = program, settings
+
+    @classmethod
+    def declines(cls, program: Program, typical: float) -> str | None:
+        """Why it cannot take this program, or None. ``typical`` is a legal value to look at it by."""
+        raise NotImplementedError
+
+    @classmethod
+    def is_outrun(cls, program: Program) -> str | None:
+        """Why "auto" should prefer a later engine, although this one could take the program."""
+        return None
+
+    def trace(self, values: Array) -> Iterator[Points]:
+        """An attempt at each value, in order. Later calls start warm from earlier ones."""
+        raise NotImplementedError
+
+
+class ExactEngine(Engine):
+    """An engine that can also follow a piecewise-linear path from knot to knot."""
+
+    def corners(self, start: float, end: float) -> Iterator[Points]:
+        """The corners of the path, in order. Where it jumps, two share a value."""
+        raise NotImplementedError
+
+
+def stack_height(program: Program) -> int:
+    """How many points of this program make a stack."""
+    size = program.width + sum(block.operator.shape[0] for block in program.coupled.values())
+    return max(1, STACK_ENTRIES // max(size, 1))

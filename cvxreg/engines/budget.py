@@ -1,0 +1,147 @@
+"""A budget for any engine that takes a penalty: search for the price at which it is just spent."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.engines.base import Engine, ExactEngine, Settings
+from cvxreg.program import Points, Program
+from cvxreg.program.pricing import budget_as_price, line_of, sweeps_only_bounds, typical_price
+
+_MOST_PRICES = 100
+_KEPT_SAMPLES = 12
+
+
+class Budgeted(ExactEngine):
+    """Runs ``inner`` on a program with one budget."""
+
+    def __init__(self, inner: type[Engine], program: Program, settings: Settings) -> None:
+        super().__init__(program, settings)
+        self.inner, self.name = inner, inner.name
+        (self.index,) = program.bounds
+        self._search: _Search | None = None
+
+    def trace(self, values: Array) -> Iterator[Points]:
+        for value in values:
+            fixed = self.program.at(value)
+            if not (self._search and sweeps_only_bounds(self.program) and self.settings.warm_start):
+                earlier = self._search if self.settings.warm_start else None
+                engine = self.inner(budget_as_price(self.program, self.index, value), self.settings)
+                self._search = _Search(engine, fixed, self.index, earlier and earlier.price)
+            yield self._search.spending(fixed.bounds[self.index], value)
+
+    def corners(self, start: float, end: float) -> Iterator[Points]:
+        """The path in the price, from ``start`` to ``end``, read as a path in the budget."""
+        fixed = self.program.at(0.0)
+        engine = self.inner(budget_as_price(self.program, self.index), self.settings)
+        intercept, slope = line_of(self.program.bounds[self.index])  # type: ignore[misc]
+        for points in engine.corners(start, end):  # type: ignore[attr-defined]
+            values = (fixed.total(points.theta, self.index) - intercept) / slope
+            yield replace(points, values=values, multipliers={self.index: points.values})
+
+
+class _Sample(NamedTuple):
+    price: float
+    spend: float
+    cost: float
+    point: Points
+
+    def lagrangian(self, price: float, bound: float) -> float:
+        return self.cost + (price and price * (self.spend - bound))
+
+
+class _Search:
+    """Solutions at several prices. Two that straddle a bound mix into one that meets it."""
+
+    def __init__(self, engine: Engine, program: Program, index: int, price: float | None) -> None:
+        self.engine, self.program, self.index = engine, program, index
+        self.price = price or typical_price(engine.program)
+        self.is_curved = any(
+            not block.function.boxes or any(box.c for box in block.function.boxes)
+            for block in program.blocks
+        )
+        self.samples: list[_Sample] = []
+        self._iterations = 0
+
+    def spending(self, bound: float, value: float) -> Points:
+        """The solution that spends at most ``bound``."""
+        self._iterations, found = 0, None
+        self.samples = sorted(self.samples, key=lambda s: abs(s.spend - bound))[:_KEPT_SAMPLES]
+        for turn in range(_MOST_PRICES):
+            over = max((s for s in self.samples if s.spend > bound), default=None, key=_price)
+            under = min((s for s in self.samples if s.spend <= bound), default=None, key=_price)
+            found, is_optimal = self._best(over, under, bound)
+            price = self._next_price(over, under, bound, turn)
+            if is_optimal or price in map(_price, self.samples) or not self._sample(price):
+                break
+        if found is None:
+            return Points.failed(value, self.program.width)
+        self.price = found.price or self.price
+        return replace(
+            found.point,
+            values=np.array([value]),
+            iterations=np.array([self._iterations]),
+            multipliers={self.index: np.array([found.price])},
+        )
+
+    def _sample(self, price: float) -> bool:
+        point = next(self.engine.trace(np.array([price])))
+        if point.has_failed:
+            return False
+        spend, cost = (self.program.total(point.theta, part).item() for part in (self.index, None))
+        self.samples.append(_Sample(price, spend, cost, point))
+        self._iterations += point.iterations.item()
+        return True
+
+    def _best(
+        self, over: _Sample | None, under: _Sample | None, bound: float
+    ) -> tuple[_Sample | None, bool]:
+        """The best answer so far, and whether it is as good as a search can make it."""
+        ends = [sample for sample in (under, over) if sample]
+        if not ends:
+            return None, False
+        nearest = max(ends, key=lambda s: s.lagrangian(s.price, bound))
+        floor = nearest.lagrangian(nearest.price, bound)
+        slack = 1e-5 * self.engine.settings.aim * abs(nearest.cost - self.program.least)
+        overspent = nearest.spend - bound > 1e-12 * bound > 0
+        if (
+            abs(nearest.cost - floor) <= slack
+            and not overspent
+            and (nearest.price or nearest is under)
+        ):
+            return nearest, True
+        if over is None or under is None:
+            return nearest, False
+        share = (bound - under.spend) / (over.spend - under.spend)
+        theta = under.point.theta + share * (over.point.theta - under.point.theta)
+        mixed = nearest._replace(point=replace(nearest.point, theta=theta))
+        # Mixing across a knot would leave small non-zeros, unless both ends are optimal.
+        if np.array_equal(over.point.theta != 0, under.point.theta != 0):
+            return mixed, self.program.total(theta).item() - floor <= slack
+        return mixed, max(s.lagrangian(nearest.price, bound) for s in ends) - floor <= slack
+
+    def _next_price(
+        self, over: _Sample | None, under: _Sample | None, bound: float, turn: int
+    ) -> float:
+        if under is None:
+            return self.price if over is None else max(over.price * 2 ** (turn + 1), self.price)
+        if over is None:
+            return under.price / 1.5 ** (turn + 1) if turn < 10 else 0.0
+        if self.is_curved and turn % 3 < 2:
+            first, second = sorted(self.samples, key=lambda s: abs(s.spend - bound))[:2]
+            if first.spend != second.spend:
+                slope = (second.price - first.price) / (second.spend - first.spend)
+                secant = first.price + slope * (bound - first.spend)
+                if over.price < secant < under.price:
+                    return secant
+        chord = (under.cost - over.cost) / (over.spend - under.spend)
+        return min(max(chord, over.price), under.price)
+
+
+def _price(sample: _Sample) -> float:
+    return sample.price

@@ -1,0 +1,146 @@
+"""The sweep through CVXPY: choose a solver, compile once, and clean up each answer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from cvxreg.arrays import Array, cp
+from cvxreg.engines.base import Engine, Settings
+from cvxreg.engines.conic import solvers
+from cvxreg.engines.conic.formulation import Formulation
+from cvxreg.engines.conic.frame import Frame
+from cvxreg.engines.conic.snapping import find_kinks, snap
+from cvxreg.errors import Error, ModelError
+from cvxreg.program import Kinks, Points, Program
+from cvxreg.program.outliers import GROSS, clipped
+
+_MOST_OSQP_VARIABLES = 300
+
+
+def best_solver(program: Program) -> str:
+    """The solver whose warm start saves most on a fixed program, of those that are accurate on it."""
+    functions = [block.function for block in program.blocks]
+    if all(f.is_entrywise and f.has_conjugate and not f.is_smooth for f in functions):
+        if not any(box.c for function in functions for box in function.boxes):
+            return "highs"
+    is_least_squares = all(block.function.is_quadratic for block in program.coupled.values())
+    is_small = program.width <= _MOST_OSQP_VARIABLES and not program.bounds
+    return "osqp" if is_least_squares and is_small and program.coupled else "clarabel"
+
+
+class Conic(Engine):
+    """Any program, through CVXPY. ``settings.solver`` names a solver, or leaves the choice here."""
+
+    name = "cvxpy"
+    takes_budgets = True
+    defaults = None
+
+    def __init__(self, program: Program, settings: Settings) -> None:
+        super().__init__(program, settings)
+        self.solver = settings.solver.removeprefix("cvxpy:")
+        #: The solver's last word, which is only a hint to whoever looks into a failure.
+        self.status = ""
+        self._formulation: Formulation | None = None
+        self._kinks: Kinks | None = None
+        self._reach = GROSS / 10
+
+    @classmethod
+    def declines(cls, program: Program, typical: float) -> str | None:
+        return None
+
+    def trace(self, values: Array) -> Iterator[Points]:
+        self.name = self.settings.solver
+        # Units are chosen once, so choose them in the middle of the sweep.
+        self._middle = np.sort(values)[len(values) // 2]
+        if self.solver in ("auto", "cvxpy"):
+            self.solver = best_solver(self.program.at(self._middle))
+        if self.name in ("auto", "cvxpy"):
+            self.name = f"cvxpy:{self.solver}"
+        return map(self._point, values)
+
+    def _point(self, value: float) -> Points:
+        """Solve with gross outliers pulled in, and pull less until that makes no difference."""
+        fixed = self.program.at(value)
+        while True:
+            tamed = clipped(fixed, self._reach, self.settings.attempt)
+            formulation, outcome = self._solve(value, tamed.program)
+            self.status = outcome.status
+            if not outcome.has_point or not np.isfinite(theta := formulation.theta()).all():
+                self._formulation = None
+                return Points.failed(value, fixed.width)
+            if tamed.is_faithful(theta):
+                break
+            self._reach, self._formulation = self._reach * 100, None
+
+        prices, notes = formulation.prices(), formulation.forces()
+        if not fixed.is_provable:
+            rise = (fixed.total(theta[None]) - tamed.program.total(theta[None])).item()
+            notes["bound"] = rise + self._bound(formulation, outcome, value)
+        if self._kinks is None or self.program.varies:
+            self._kinks = find_kinks(fixed)
+        objective = abs(tamed.program.total(theta[None]).item())
+        noise = self._profile.accuracy * (min(objective, formulation.frame.size) or objective)
+        theta = snap(tamed.program, self._kinks, theta, prices, formulation.frame.spread, noise)
+        groups = {"duals": formulation.duals(), "multipliers": prices, "notes": notes}
+        return Points.one(value, theta, outcome.iterations, **groups)
+
+    @property
+    def _profile(self) -> solvers.Profile:
+        return solvers.PROFILES.get(self.solver, solvers.OTHER)
+
+    def _solve(self, value: float, tamed: Program) -> tuple[Formulation, solvers.Outcome]:
+        with solvers.LOCK:
+            formulation = self._moved(value, tamed) or self._formulate(tamed, value, value)
+            if not formulation.problem.is_dcp():
+                raise ModelError(
+                    f"The problem is not convex at {self.program.parameter} = {value:g}."
+                )
+        profile, settings = self._profile, self.settings
+        options = {**profile.options, **({} if settings.attempt is None else profile.retry)}
+        warm = settings.warm_start and profile.is_better_warm
+        try:
+            outcome = solvers.solve(
+                formulation.problem, self.solver, options | settings.options, warm
+            )
+        except (TypeError, ValueError) as error:
+            if isinstance(error, Error) or not settings.options:
+                raise
+            raise ModelError(f"{self.solver} refuses its options: {error}") from None
+        return formulation, outcome
+
+    def _moved(self, value: float, tamed: Program) -> Formulation | None:
+        """The compiled problem at a new value, or None if Parameters cannot express the sweep."""
+        if self.program.parameter is None:
+            return None
+        try:
+            if self._formulation is None:
+                blocks = zip(self.program.blocks, tamed.blocks, strict=True)
+                swept = tuple(replace(block, target=twin.target) for block, twin in blocks)
+                formulation = self._formulate(
+                    replace(self.program, blocks=swept), self._middle, value
+                )
+                if not formulation.problem.is_dpp():
+                    return None
+                self._formulation = formulation
+            self._formulation.move_to(value)
+        except Exception:  # a user's function need not accept a Parameter where it takes a number
+            self._formulation = None
+        return self._formulation
+
+    def _formulate(self, program: Program, typical: float, value: float) -> Formulation:
+        frame = Frame.of(program.at(typical), self.settings.attempt)
+        return Formulation(program, value, frame, split=self.solver == "highs")
+
+    def _bound(self, formulation: Formulation, outcome: solvers.Outcome, value: float) -> float:
+        """A lower bound on the optimum from a cone solver: no solver's status is proof."""
+        if outcome.bound is None:
+            problem = cp.Problem(formulation.problem.objective, formulation.problem.constraints)
+            duals = [(c, c.dual_value) for c in problem.constraints]
+            options = dict(solvers.PROFILES["clarabel"].options)
+            outcome = solvers.solve(problem, "clarabel", options, warm=False)
+            for constraint, dual in duals:
+                constraint.save_dual_value(dual)
+        return -np.inf if outcome.bound is None else outcome.bound * formulation.size

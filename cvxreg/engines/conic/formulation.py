@@ -1,0 +1,150 @@
+"""A program as one well-scaled CVXPY problem, and the way back from its solution."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from cvxreg.arrays import Array, cp, sparse
+from cvxreg.engines.conic.frame import Frame
+from cvxreg.engines.conic.rescaling import Dials, Rescaler, Scaled
+from cvxreg.params import Symbolic, substitute
+from cvxreg.program import Block, Function, Interval, Program, Relations, Selection
+
+
+class Formulation:
+    """The problem at one value of the swept parameter, which ``move_to`` changes.
+
+    Each coupled block gets a variable of its own for its operand. The dual of the equation that
+    defines it is the block's subgradient, which is what the certificate needs.
+    """
+
+    def __init__(self, program: Program, value: float, frame: Frame, split: bool) -> None:
+        """``split`` writes each residual as a difference of two parts, as suits a simplex method."""
+        self.program, self.frame, self._split = program, frame, split
+        self._values = {program.parameter or "": value}
+        self._slots, self._dials = Dials(), Dials()
+        self._step = cp.Variable(program.width)
+        #: Constraints, each with what its dual must be divided by, in the objective's units.
+        self._links: dict[int, tuple[Any, Any]] = {}
+        self._budgets: dict[int, tuple[Any, Any]] = {}
+        self._relations: dict[int, list[tuple[Any, Any]]] = {}
+        #: For a loss whose operand is defined by another's: that block's position.
+        self._shares: dict[int, int] = {}
+        self._operands: dict[int, Any] = {}
+
+        totals: dict[int | None, list[tuple[Block, Scaled]]] = defaultdict(list)
+        for i, block in enumerate(program.blocks):
+            placeholder, rescale = self._argument(i, block)
+            function = self._with_parameters(block.function)
+            if isinstance(function, Relations):
+                self._relations[i] = [
+                    _relation(r, rescale) for r in function.relations(placeholder)
+                ]
+            else:
+                totals[block.constraint].append((block, rescale(function.expression(placeholder))))
+
+        # Solvers are tuned for objectives in which each row counts about 1.
+        rows = max((block.operator.shape[0] for block in program.losses), default=1)
+        self.size = frame.size / rows or self._typical(totals[None])
+        for index, bound in program.bounds.items():
+            size = abs(self._now(bound)) / rows**0.5 or self._typical(totals[index])
+            limit = self._dial(bound, size, signed=False)
+            self._budgets[index] = (self._total(totals[index], size) <= limit, size)
+        relations = [pair for pairs in self._relations.values() for pair in pairs]
+        pairs = [*self._links.values(), *self._budgets.values(), *relations]
+        objective = cp.Minimize(self._total(totals[None], self.size))
+        self.problem = cp.Problem(objective, [constraint for constraint, _ in pairs])
+
+    def move_to(self, value: float) -> None:
+        """Set the Parameters. Raises ValueError if one has to change its sign."""
+        self._values[self.program.parameter or ""] = value
+        self._slots.turn()
+        self._dials.turn()
+
+    def _now(self, scalar: Any) -> float:
+        return substitute(scalar, self._values)
+
+    def _dial(self, scalar: Any, size: float, signed: bool = True) -> Any:
+        if not isinstance(scalar, Symbolic):
+            return scalar / size
+        return self._dials.add(lambda: self._now(scalar) / size, signed)
+
+    def _with_parameters(self, function: Function) -> Function:
+        slots = {
+            name: self._slots.add(lambda slot=slot: self._now(slot), signed=True)  # type: ignore[misc]
+            for name, slot in function.term.slots.items()
+        }
+        return function.having(slots)
+
+    def _typical(self, parts: list[tuple[Block, Scaled]]) -> float:
+        return float(sum(self._now(block.weight) * part.size for block, part in parts)) or 1.0
+
+    def _total(self, parts: list[tuple[Block, Scaled]], size: float) -> Any:
+        terms = [self._dial(block.weight, size / part.size) * part.node for block, part in parts]
+        return cp.sum(terms) if terms else 0 * cp.sum(self._step)
+
+    def _argument(self, index: int, block: Block) -> tuple[Any, Rescaler]:
+        """A placeholder for what the block's term sees, and what puts the real thing in its place."""
+        frame, operator, mirrored = self.frame, block.operator, block.function.mirrored
+        sizes, at_centre = frame.sizes(block), block.operand(frame.centre)
+        placeholder = cp.Variable(len(sizes), value=-at_centre if mirrored else at_centre)
+        if isinstance(operator, Selection):
+            slopes = operator.scales * frame.spread[operator.columns] / sizes
+            change = cp.multiply(slopes, self._step[operator.columns])
+        elif (first := self._first_on(block)) != index:
+            self._shares[index], change = first, self._operands[first]
+        else:
+            matrix = sparse.csr_array(operator.entries) * frame.spread / sizes[:, None]
+            change = sparse.csc_array(matrix) @ self._step
+        start = at_centre / sizes
+        if block.coordinates is not None:
+            return placeholder, Rescaler(Scaled(change + start, sizes), self._dials)
+
+        own, magnitude = cp.Variable(len(sizes)), None
+        if self._split and mirrored:
+            above, below = (cp.Variable(len(sizes), nonneg=True) for _ in range(2))
+            own, magnitude = above - below, above + below
+        # A linear predictor may be far from zero, so its variable holds only the change.
+        is_change = block.on_rows and not mirrored
+        self._operands[index] = own if is_change else (-own if mirrored else own) - start
+        self._links[index] = (change == self._operands[index], sizes)
+        argument = Scaled(own + start if is_change else own, sizes)
+        return placeholder, Rescaler(argument, self._dials, magnitude)
+
+    def _first_on(self, block: Block) -> int:
+        return next(i for i, b in enumerate(self.program.blocks) if b.operator is block.operator)
+
+    def theta(self) -> Array:
+        return self.frame.centre + self.frame.spread * self._step.value
+
+    def _dual(self, pair: tuple[Any, Any]) -> Array:
+        constraint, size = pair
+        return np.ravel(constraint.dual_value * self.size / size)
+
+    def duals(self) -> dict[int, Array]:
+        duals = {index: self._dual(link) for index, link in self._links.items()}
+        for index, first in self._shares.items():
+            duals[first] = duals[first] - duals[index]
+        return duals
+
+    def prices(self) -> dict[int, float]:
+        return {index: self._dual(budget).item() for index, budget in self._budgets.items()}
+
+    def forces(self) -> dict[str, Array]:
+        """The multipliers of constraints that only CVXPY understands."""
+        return {
+            f"multiplier {index}": np.concatenate([np.empty(0), *map(self._dual, pairs)])
+            for index, pairs in self._relations.items()
+            if not isinstance(self.program.blocks[index].function, Interval)
+        }
+
+
+def _relation(relation: Any, rescale: Rescaler) -> tuple[Any, Array]:
+    surplus = rescale(relation.expr)
+    with np.errstate(all="ignore"):
+        size = np.maximum(surplus.size, np.nan_to_num(np.abs(relation.expr.value), posinf=0))
+    is_equality = isinstance(relation, cp.constraints.Equality)
+    return surplus.over(size) == 0 if is_equality else surplus.over(size) <= 0, size

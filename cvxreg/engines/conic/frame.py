@@ -1,0 +1,84 @@
+"""The origin and the units in which a solver sees a program."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cvxreg.arrays import Array, LazyModule, divide, sparse
+from cvxreg.program import Block, Interval, Program
+
+iterative = LazyModule("scipy.sparse.linalg")
+
+#: A step of one spread in any variable should cost at most this many objectives.
+_DEAREST_STEP = 10.0
+
+
+@dataclass(frozen=True)
+class Frame:
+    """θ = centre + spread · (the solver's variables)."""
+
+    centre: Array
+    spread: Array
+    #: The typical size of a residual.
+    unit: float
+    #: The typical size of the objective, or 0 if the centre does not show it.
+    size: float
+
+    @classmethod
+    def of(cls, program: Program, attempt: Array | None) -> Frame:
+        """Around an earlier attempt at a fixed program, or else around the empty model."""
+        centre = _near_constraints(program) if attempt is None else attempt
+        unit = program.unit
+        residuals = [b.operand(centre) for b in program.losses if b.function.mirrored]
+        if residuals and centre.any():
+            typical = np.quantile(np.abs(residuals[0]), 0.9)
+            unit = max(typical, 1e-9 * unit, 1e-9 * np.abs(centre).max())
+        size = abs(program.total(centre[None]).item() - program.least)
+        size = size if np.isfinite(size) else 0.0
+        return cls(centre, _spread(program, centre, unit, size), unit, size)
+
+    def sizes(self, block: Block) -> Array:
+        """The typical size of each entry of a block's operand."""
+        if block.on_rows:
+            return np.full(block.operator.shape[0], self.unit)
+        sizes = block.operator.magnitudes.apply(self.spread)
+        sizes = np.maximum(sizes, np.abs(block.operand(self.centre)))
+        return np.where(sizes > 0, sizes, sizes.max() or 1.0)
+
+
+def _near_constraints(program: Program) -> Array:
+    """A point of the size that the linear constraints force, which may be far from the data's."""
+    origin = program.origin
+    rows, misses = [], []
+    for block in program.coupled.values():
+        if isinstance(block.function, Interval):
+            z = block.operand(origin)
+            miss = np.clip(z, *block.function.sides) - z
+            rows.append(sparse.csr_array(block.operator.entries)[np.flatnonzero(miss)])
+            misses.append(miss[miss != 0])
+    if not any(map(len, misses)):
+        return origin
+    system = sparse.vstack(rows)
+    units = divide(1.0, iterative.norm(system, axis=1))
+    step = iterative.lsmr(system * units[:, None], np.concatenate(misses) * units)[0]
+    return program.coordinates().nearest(origin + step)
+
+
+def _spread(program: Program, centre: Array, unit: float, size: float) -> Array:
+    """The unit, but less for a variable that a penalty, budget or bound holds near the centre."""
+    coordinates = program.coordinates()
+    room = np.broadcast_to(coordinates.upper - coordinates.lower, program.width)
+    spread = np.where(room > 0, np.minimum(room, unit), unit)
+    allowances = {None: size, **program.bounds}
+    for block in program.blocks:
+        allowance = _DEAREST_STEP * allowances.get(block.constraint, 0.0)
+        if block.on_rows or block.function.is_constraint or not allowance > 0:
+            continue
+        for _ in range(6):
+            excess = np.nan_to_num(block.weight * block.rises(centre, spread) / allowance, posinf=1)
+            if excess.max(initial=0) < 4:
+                break
+            spread = spread / np.sqrt(np.maximum(excess, 1))
+    return spread

@@ -1,0 +1,161 @@
+"""Rewrite any CVXPY expression so that every variable in its cone program is of size 1.
+
+Solvers stop at absolute tolerances, so ``square(r)`` with r near 1e6 or 1e-8 comes back wrong
+and marked optimal. Walking the expression tree needs no knowledge of the term that built it:
+each atom that is homogeneous passes its argument's size upward, and any other gets the true value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvxreg.arrays import Array, cp, sparse
+
+_REARRANGING = {"index", "special_index", "reshape", "transpose", "Promote", "Hstack", "Vstack"}
+_REDUCING = {"Sum", "Pnorm", "norm_inf", "max", "min"}
+#: The degree of atoms that are homogeneous in their one argument that is not constant.
+_DEGREES = {"quad_over_lin": 2, "QuadForm": 2, "dotsort": 1, "sum_largest": 1, "cumsum": 1}
+
+
+class Scaled(NamedTuple):
+    """The expression ``size * node``, entry by entry."""
+
+    node: Any
+    size: Array
+
+    def over(self, size: Any) -> Any:
+        """The expression divided by ``size``."""
+        ratio = self.size / size
+        return self.node if np.all(ratio == 1) else cp.multiply(ratio, self.node)
+
+
+def kind(node: Any) -> str:
+    return type(node).__name__.removesuffix("Approx")
+
+
+class Dials:
+    """One Parameter for each quantity that a sweep changes, which keeps the problem DPP."""
+
+    def __init__(self) -> None:
+        self._dials: list[tuple[Any, Callable[[], Any]]] = []
+
+    def add(self, read: Callable[[], Any], signed: bool = False) -> Any:
+        """A Parameter that follows ``read()``. If ``signed``, it keeps the sign it has now."""
+        now = np.asarray(read(), dtype=float)
+        sign = {"nonneg": True} if (now >= 0).all() else {"nonpos": bool((now <= 0).all())}
+        parameter = cp.Parameter(now.shape, value=now, **(sign if signed else {}))
+        self._dials.append((parameter, read))
+        return parameter
+
+    def turn(self) -> None:
+        """Bring every Parameter up to date. A change of sign raises ValueError."""
+        for parameter, read in self._dials:
+            parameter.value = read()
+
+
+class Rescaler:
+    """Rescales expressions of one placeholder variable, which stands for ``argument``."""
+
+    def __init__(self, argument: Scaled, dials: Dials, magnitude: Any = None) -> None:
+        """``magnitude`` may stand for ``abs(argument.node)``, where that was split in two."""
+        self.argument, self.dials, self.magnitude = argument, dials, magnitude
+
+    def __call__(self, e: Any) -> Scaled:
+        if isinstance(e, cp.Variable):
+            return self.argument
+        if not e.variables():
+            return Scaled(self._constant(e, 1.0), np.ones(e.shape))
+        name = kind(e)
+        varying = [arg for arg in e.args if arg.variables()]
+        if name in ("AddExpression", "maximum", "minimum"):
+            return self._comparing(e)
+        if name in _REARRANGING and len(varying) == len(e.args):
+            nodes, sizes = zip(*map(self, e.args), strict=True)
+            return Scaled(e.copy(list(nodes)), np.reshape(e.numeric(list(sizes)), e.shape))
+        if name == "norm1":
+            return self(cp.sum(cp.abs(e.args[0]), axis=e.axis, keepdims=e.keepdims))
+        if len(varying) == 1:
+            if name in ("multiply", "DivExpression") and varying[0].shape == e.shape:
+                return self._multiple(e, varying[0])
+            if name == "MulExpression":
+                return self._product(e, varying[0])
+            if varying[0] is e.args[0] and (found := self._homogeneous(e, name)):
+                return found
+        return Scaled(e.copy([self._over(arg, 1.0) for arg in e.args]), np.ones(e.shape))
+
+    def _constant(self, e: Any, size: Any, signed: bool = False) -> Any:
+        if e.parameters():
+            return self.dials.add(lambda: e.value / size, signed)
+        return e if np.all(size == 1) else cp.Constant(e.value / size)
+
+    def _over(self, e: Any, size: Any) -> Any:
+        return self(e).over(size) if e.variables() else self._constant(e, size, signed=True)
+
+    def _comparing(self, e: Any) -> Scaled:
+        """Arguments that are added or compared share the size of the largest."""
+        parts = [self(arg) if arg.variables() else None for arg in e.args]
+        size = np.max([np.broadcast_to(part.size, e.shape) for part in parts if part], axis=0)
+        nodes = [
+            part.over(size) if part else self._constant(arg, size)
+            for part, arg in zip(parts, e.args, strict=True)
+        ]
+        return Scaled(e.copy(nodes), size)
+
+    def _multiple(self, e: Any, varying: Any) -> Scaled:
+        """A constant factor moves into the size, and leaves its sign behind."""
+        other = e.args[1] if varying is e.args[0] else e.args[0]
+        factor = 1 / other if kind(e) == "DivExpression" else other
+        magnitude = np.abs(factor.value)
+        magnitude = np.where(magnitude > 0, magnitude, magnitude.max() or 1.0)
+        node, size = self(varying)
+        if factor.parameters() or not np.all(factor.value == magnitude):
+            node = cp.multiply(self._constant(factor, magnitude, not varying.is_affine()), node)
+        return Scaled(node, size * magnitude)
+
+    def _product(self, e: Any, varying: Any) -> Scaled:
+        inner = self(varying)
+        other = e.args[1].T if varying is e.args[0] else e.args[0]
+        if varying.ndim != 1 or other.parameters():
+            size = inner.size.max()
+            nodes = [inner.over(size) if a is varying else self._over(a, 1.0) for a in e.args]
+            return Scaled(e.copy(nodes), np.full(e.shape, size))
+        # Sparse, since CVXPY gives HiGHS false bounds on a dense matrix times a free variable.
+        entries = other.value if other.ndim == 2 else other.value[None]
+        matrix = sparse.csr_array(sparse.csr_array(entries) * inner.size)
+        sizes = abs(matrix).max(axis=1).toarray().ravel()
+        sizes[sizes == 0] = sizes.max() or 1.0
+        node = sparse.csr_array(matrix / sizes[:, None]) @ inner.node
+        return Scaled(node if e.ndim else cp.sum(node), sizes.reshape(e.shape))
+
+    def _homogeneous(self, e: Any, name: str) -> Scaled | None:
+        if name not in {
+            "NegExpression",
+            "abs",
+            "Power",
+            "HuberAtom",
+            "huber",
+            *_REDUCING,
+            *_DEGREES,
+        }:
+            return None
+        inner = self(e.args[0])
+        if name == "abs" and inner is self.argument and self.magnitude is not None:
+            return Scaled(self.magnitude, inner.size)
+        if name in ("NegExpression", "abs"):
+            return Scaled(e.copy([inner.node]), inner.size)
+        if name == "Power":
+            if e.p.parameters():
+                raise ValueError("An exponent cannot be a Parameter.")
+            return Scaled(e.copy([inner.node]), inner.size ** float(e.p.value))
+        if name in _REDUCING:
+            size = inner.size.max(axis=e.axis, keepdims=True)
+            return Scaled(e.copy([inner.over(size)]), size.reshape(e.shape))
+        size = inner.size.max()
+        if name in _DEGREES:
+            node = e.copy([inner.over(size), *(self._over(arg, 1.0) for arg in e.args[1:])])
+            return Scaled(node, np.full(e.shape, size ** _DEGREES[name]))
+        node = cp.huber(inner.over(size), self._constant(e.M, size, signed=True))
+        return Scaled(node, np.full(e.shape, size**2))

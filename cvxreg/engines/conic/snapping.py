@@ -1,0 +1,94 @@
+"""Exact zeros from a solver that only comes near them.
+
+No cut-off is safe, since true coefficients can be smaller than false ones on another problem.
+So try each natural cut-off, and keep the boldest that leaves the objective no worse.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from cvxreg.arrays import Array, cp, divide, sparse
+from cvxreg.engines.conic.rescaling import kind
+from cvxreg.program import Block, Kinks, Program, Relations
+
+#: Nothing further than this from a kink, in spreads, is taken to be on it.
+_FURTHEST = 1e-3
+_MOST_TRIES = 6
+_KINKED_AT_ZERO = {"abs", "norm1", "Pnorm", "norm_inf"}
+
+
+def find_kinks(program: Program) -> Kinks:
+    """Everywhere that a penalty or constraint of a fixed program may hold a solution."""
+    found = [Kinks.of_variables(program), Kinks.of_boxes(program)]
+    for block in program.coupled.values():
+        if not block.on_rows and not block.function.has_conjugate:
+            found.extend(_in_expression(block))
+    return Kinks.join(found, program.width)
+
+
+def _in_expression(block: Block) -> Iterator[Kinks]:
+    """The kinks of a user's own term, from the affine arguments of its non-smooth atoms."""
+    z = cp.Variable(block.operator.shape[0], value=np.zeros(block.operator.shape[0]))
+    if isinstance(block.function, Relations):
+        roots = [relation.expr for relation in block.function.relations(z)]
+        found = [part for root in roots for part in ([root] if root.is_affine() else _walk(root))]
+    else:
+        found = list(_walk(block.function.expression(z)))
+    for affine in filter(lambda part: part.variables(), found):
+        jacobian = affine.grad[z]
+        jacobian = jacobian if sparse.issparse(jacobian) else np.reshape(jacobian, (z.size, -1))
+        rows = sparse.csr_array(jacobian.T) @ block.operator.entries
+        yield Kinks(sparse.csr_array(rows), -np.ravel(affine.value, order="F"))
+
+
+def _walk(node: Any) -> Iterator[Any]:
+    if kind(node) in _KINKED_AT_ZERO and node.args[0].is_affine():
+        yield node.args[0]
+    elif kind(node) in ("maximum", "minimum") and all(arg.is_affine() for arg in node.args[:2]):
+        yield node.args[0] - node.args[1]
+    for arg in node.args:
+        yield from _walk(arg)
+
+
+def snap(
+    program: Program,
+    kinks: Kinks,
+    theta: Array,
+    prices: dict[int, float],
+    spread: Array,
+    noise: float,
+) -> Array:
+    """θ on as many kinks as it can reach while its objective rises by at most ``noise``."""
+    priced = program.lagrangian(prices)
+    theta = program.coordinates().nearest(theta)
+    distances = divide(np.abs(kinks.misses(theta)), abs(kinks.matrix) @ spread, np.inf)
+    for cut in _cuts(distances):
+        moved = program.coordinates().nearest(kinks.take(distances <= cut).settle(theta, spread))
+        before, after = _lagrangian(priced, np.array([theta, moved]))
+        if after <= before + noise and _is_no_less_feasible(program, theta, moved):
+            return moved
+    return theta
+
+
+def _cuts(distances: Array) -> Array:
+    """Cut-offs under the widest gaps between the distances, the boldest first."""
+    near = np.unique(distances[distances < _FURTHEST])
+    if not near.any():
+        return np.empty(0)
+    above = np.append(near[1:], distances[distances >= _FURTHEST].min(initial=1.0))
+    widths = above / np.maximum(near, 1e-13)
+    return np.sort(near[np.argsort(-widths)[:_MOST_TRIES]])[::-1]
+
+
+def _lagrangian(priced: Program, stack: Array) -> Array:
+    terms = (b.weight * b.value(stack) for b in priced.blocks if not b.function.is_constraint)
+    return sum(terms, np.zeros(len(stack)))
+
+
+def _is_no_less_feasible(program: Program, theta: Array, moved: Array) -> bool:
+    before, after = program.breaches(np.array([theta, moved]))
+    return bool(after <= max(before, 1e-9))

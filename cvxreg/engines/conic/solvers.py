@@ -1,0 +1,115 @@
+"""How to drive each of CVXPY's solvers, and how far to believe it."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import sys
+import threading
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvxreg.arrays import cp
+from cvxreg.errors import ModelError
+
+# CVXPY numbers its objects from one counter, and OSQP and SCS swap the process's signal handler.
+LOCK = threading.RLock()
+
+
+class Profile(NamedTuple):
+    """A solver's options. All are passed on every call, since a warm solver keeps old ones."""
+
+    options: Mapping[str, Any]
+    #: What changes on a second attempt.
+    retry: Mapping[str, Any]
+    #: The relative error in the objective that it typically leaves.
+    accuracy: float
+    is_better_warm: bool = True
+
+
+_TIGHT = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
+PROFILES = {
+    "osqp": Profile(
+        {"eps_abs": 1e-7, "eps_rel": 1e-7, "polishing": True, "max_iter": 20_000},
+        {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iter": 200_000},
+        1e-12,
+    ),
+    "clarabel": Profile(
+        _TIGHT | {"accept_unknown": True}, {"max_step_fraction": 0.9}, 1e-10, False
+    ),
+    "scs": Profile({"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 50_000}, {}, 1e-9),
+    "highs": Profile(
+        {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}, {}, 1e-13
+    ),
+}
+OTHER = Profile({}, {}, 1e-8)
+
+
+class Outcome(NamedTuple):
+    status: str
+    iterations: int = 0
+    #: A lower bound on the optimum, where the solver shows its working.
+    bound: float | None = None
+
+    @property
+    def has_point(self) -> bool:
+        return self.status in cp.settings.SOLUTION_PRESENT
+
+
+class _Muffled(io.TextIOBase):
+    """Drops what this thread prints, and passes on what others do."""
+
+    def __init__(self) -> None:
+        self.stream, self.thread = sys.stdout, threading.get_ident()
+
+    def write(self, text: str) -> int:
+        return len(text) if threading.get_ident() == self.thread else self.stream.write(text)
+
+
+def solve(problem: Any, solver: str, options: dict[str, Any], warm: bool) -> Outcome:
+    """Solve without warnings or printing, and leave the values in the problem's variables."""
+    with LOCK:
+        try:
+            data, chain, inverse = problem.get_problem_data(
+                solver.upper(), enforce_dpp=True, solver_opts=dict(options)
+            )
+        except cp.SolverError:
+            raise ModelError(
+                f"solver={solver!r} cannot express this problem's cones. Try solver='cvxpy'."
+            ) from None
+    try:
+        with contextlib.ExitStack() as stack:
+            if solver in ("osqp", "scs"):
+                stack.enter_context(LOCK)
+                stack.enter_context(contextlib.redirect_stdout(_Muffled()))
+            raw = chain.solve_via_data(problem, data, warm, False, dict(options))
+    except cp.SolverError:
+        return Outcome("solver_error")
+    if _was_interrupted(solver, raw):
+        raise KeyboardInterrupt
+    with np.errstate(all="ignore"):
+        solution = chain.invert(raw, inverse)
+        outcome = Outcome(solution.status, solution.attr.get("num_iters") or 0)
+        if not outcome.has_point:
+            return outcome
+        problem.unpack(solution)
+        if solver not in ("clarabel", "scs"):
+            return outcome
+        x, y = (raw["x"], raw["y"]) if solver == "scs" else (np.array(raw.x), np.array(raw.z))
+        return outcome._replace(bound=solution.opt_val - _cone_gap(data, x, y))
+
+
+def _was_interrupted(solver: str, raw: Any) -> bool:
+    """OSQP and SCS catch Ctrl-C themselves, and report it as one more failure."""
+    if solver == "scs":
+        return "interrupted" in raw["info"]["status"]
+    return solver == "osqp" and "interrupted" in raw.info.status
+
+
+def _cone_gap(data: Mapping[str, Any], x: Any, y: Any) -> float:
+    """The duality gap of the cone program, plus what the dual's residual could hide."""
+    gradient = data["c"] + (data["P"] @ x if "P" in data else 0.0)
+    residual = gradient + data["A"].T @ y
+    return max(gradient @ x + data["b"] @ y, 0.0) + np.abs(residual) @ (np.abs(x) + 1)

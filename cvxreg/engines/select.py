@@ -1,0 +1,83 @@
+"""Which engines take a program, and in what order they are tried."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from cvxreg.arrays import cp
+from cvxreg.engines.base import Engine, Settings
+from cvxreg.engines.budget import Budgeted
+from cvxreg.engines.conic import Conic
+from cvxreg.errors import ModelError, suggestion
+from cvxreg.program import Program
+from cvxreg.program.pricing import budget_as_price
+
+#: What "auto" tries, fastest first.
+AUTOMATIC: tuple[type[Engine], ...] = (Conic,)
+#: Engines that run only when they are named.
+ON_REQUEST: tuple[type[Engine], ...] = ()
+
+_BY_NAME = {engine.name: engine for engine in (*AUTOMATIC, *ON_REQUEST)}
+_BUNDLED_SOLVERS = ("osqp", "clarabel", "scs", "highs")
+_LAST_RESORTS = ("cvxpy:clarabel", "cvxpy:clarabel", "cvxpy:highs", "cvxpy:scs")
+
+
+class Choice(NamedTuple):
+    """An engine, under the name that it is asked for by."""
+
+    engine: type[Engine]
+    solver: str
+
+    def launch(self, program: Program, settings: Settings) -> Engine:
+        settings = replace(settings, solver=self.solver)
+        if program.bounds and not self.engine.takes_budgets:
+            return Budgeted(self.engine, program, settings)
+        return self.engine(program, settings)
+
+
+def check_request(settings: Settings) -> None:
+    """Refuse an unknown solver or option."""
+    solver, known = settings.solver, ["auto", *_BY_NAME, *_BUNDLED_SOLVERS]
+    if solver not in known and solver.upper() not in cp.installed_solvers():
+        raise ModelError(
+            f"There is no solver {solver!r}.{suggestion(solver, known)} "
+            f"Choose from {', '.join(known)}, or another solver that CVXPY has installed."
+        )
+    if settings.options and solver in ("auto", "cvxpy"):
+        raise ModelError(f"Options belong to one solver: name it in place of {solver!r}.")
+    defaults = _BY_NAME.get(solver, Conic).defaults
+    for name in set(settings.options) - set(settings.options if defaults is None else defaults):
+        raise ModelError(f"{solver} has no option {name!r}.{suggestion(name, defaults or ())}")
+
+
+def refusal(engine: type[Engine], program: Program, typical: float) -> str | None:
+    """Why an engine cannot take a program. ``typical`` is a legal value of the parameter."""
+    if program.bounds and not engine.takes_budgets:
+        if len(program.bounds) > 1:
+            return "it takes one budget at most"
+        program = budget_as_price(program, next(iter(program.bounds)), typical)
+    return engine.declines(program, typical)
+
+
+def chain(program: Program, solver: str, typical: float) -> list[Choice]:
+    """The engine for the sweep, and then those that re-solve a point that fails its certificate."""
+    if solver in ("auto", "cvxpy"):
+        engines = AUTOMATIC if solver == "auto" else (Conic,)
+        able = [
+            Choice(engine, engine.name)
+            for engine in engines
+            if not (refusal(engine, program, typical) or engine.is_outrun(program))
+        ]
+        return able + [Choice(Conic, name) for name in _LAST_RESORTS]
+    engine = _BY_NAME.get(solver, Conic)
+    if reason := refusal(engine, program, typical):
+        raise ModelError(f"solver={solver!r} cannot take this problem: {reason}.")
+    return [Choice(engine, solver)] * (3 if engine is Conic else 1)
+
+
+def verdicts(program: Program, typical: float) -> dict[str, str | None]:
+    """For each engine, why "auto" passes it over; None for one that it may use."""
+    automatic = {e.name: refusal(e, program, typical) or e.is_outrun(program) for e in AUTOMATIC}
+    named = {e.name: refusal(e, program, typical) or "it runs only when named" for e in ON_REQUEST}
+    return automatic | named

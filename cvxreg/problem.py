@@ -1,0 +1,282 @@
+"""The object that users hold: a statement, and every question that can be put to it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cvxreg.data import Dataset
+from cvxreg.driver import Job, Request
+from cvxreg.driver.explanation import Explanation
+from cvxreg.driver.export import Exported, export
+from cvxreg.driver.job import design_for
+from cvxreg.driver.request import read_parameters
+from cvxreg.errors import ModelError, suggestion
+from cvxreg.program import Statement
+from cvxreg.results import Fit, Path
+from cvxreg.terms import Box, Budget, Constraint, Sum
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Problem:
+    """A regression problem: losses and penalties to minimise, under constraints.
+
+    It is immutable, holds no data, pickles, and prints as its mathematics.
+
+    Parameters
+    ----------
+    objective : term or sum of terms
+        Such as ``Absolute() + lam * L1()``.
+    constraints : sequence
+        Such as ``[L1() <= t, NonNegative()]``.
+    intercept : bool
+        Whether to fit one. It is never penalised or constrained.
+    standardize : bool
+        Whether penalties and budgets act on each coefficient times its column's standard
+        deviation. Other constraints, and all results, stay in the user's units.
+
+    Examples
+    --------
+    >>> from cvxreg import L1, Squared, lam
+    >>> Problem(Squared() + lam * L1())
+    minimise   mean(r²/2) + lam·‖b‖₁
+    """
+
+    statement: Statement
+
+    def __init__(
+        self,
+        objective: Any,
+        constraints: Any = (),
+        *,
+        intercept: bool = True,
+        standardize: bool = False,
+        **unknown: Any,
+    ) -> None:
+        for name in unknown:
+            hint = suggestion(name, ["intercept", "standardize", "constraints"])
+            raise ModelError(
+                f"Problem has no option {name!r}.{hint or ' Params get their values in solve.'}"
+            )
+        vars(self)["statement"] = Statement.of(objective, constraints, intercept, standardize)
+
+    @property
+    def objective(self) -> Sum:
+        """The sum that is minimised."""
+        return self.statement.objective
+
+    @property
+    def constraints(self) -> tuple[Budget | Constraint, ...]:
+        """The constraints, in the order of a fit's ``multipliers``."""
+        return self.statement.constraints
+
+    @property
+    def intercept(self) -> bool:
+        """Whether an intercept is fitted."""
+        return self.statement.intercept
+
+    @property
+    def standardize(self) -> bool:
+        """Whether penalties act on standardised coefficients."""
+        return self.statement.standardize
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The names of its Params."""
+        return self.statement.parameters
+
+    def __repr__(self) -> str:
+        return self.statement.text
+
+    def _repr_latex_(self) -> str:
+        return self.statement.written(latex=True)
+
+    def _job(self, request: Request, X: Any, y: Any, weights: Any, offset: Any) -> Job:
+        design = design_for(self.statement, Dataset.of(X, y, weights=weights, offset=offset))
+        return Job.of(self.statement, design, request, self)
+
+    def solve(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+        solver: str = "auto",
+        tol: float | None = 1e-6,
+        options: Mapping[str, Any] | None = None,
+        **params: Any,
+    ) -> Fit:
+        """Solve at one value of each parameter.
+
+        Parameters
+        ----------
+        X, y
+            An array, sparse matrix or frame, and the response; or a formula or ``Recipe``, and
+            a frame. They are never modified.
+        weights, offset : array or column name, optional
+            A non-negative weight for each row, and a known part of the linear predictor.
+        solver : str
+            ``"auto"``, ``"cvxpy"``, an engine's name, or any solver that CVXPY has installed.
+        tol : float or None
+            The relative gap and violation to prove. None reports them and enforces nothing.
+        options : dict, optional
+            Settings for a named solver.
+        **params : float
+            A value for each Param.
+
+        Returns
+        -------
+        Fit
+
+        Raises
+        ------
+        DataError, ModelError
+            If the input cannot be used.
+        Infeasible, Unbounded
+            If there is no optimum.
+        NotConverged
+            If no fit could be proved within ``tol``. It carries the best attempt.
+        """
+        how: dict[str, Any] = {"solver": solver, "tol": tol, "options": options}
+        request = Request.of(self.statement, params, sweep=False, **how)
+        return self._job(request, X, y, weights, offset).fit()
+
+    def path(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        exact: bool = False,
+        points: int | None = None,
+        weights: Any = None,
+        offset: Any = None,
+        solver: str = "auto",
+        tol: float | None = 1e-6,
+        options: Mapping[str, Any] | None = None,
+        warm_start: bool = True,
+        progress: bool | None = None,
+        **params: Any,
+    ) -> Path:
+        """Solve along one parameter: the one left unset, or the one given as a sequence.
+
+        Parameters
+        ----------
+        X, y, weights, offset, solver, tol, options
+            As for ``solve``.
+        exact : bool
+            Find every knot of a piecewise-linear path. A sequence then gives only the range.
+        points : int, optional
+            The size of an automatic grid: 100 by default, and 19 for τ.
+        warm_start : bool
+            False solves each point from scratch; ``path.iterations`` shows the cost.
+        progress : bool, optional
+            Whether to show a bar. By default, long work shows one in a terminal or notebook.
+        **params : float or sequence
+            A value for each Param but one.
+
+        Returns
+        -------
+        Path
+            In the order of the sequence, if one was given.
+        """
+        how: dict[str, Any] = {"solver": solver, "tol": tol, "options": options}
+        request = Request.of(self.statement, params, sweep=True, warm_start=warm_start, **how)
+        if exact and points is not None:
+            raise ModelError("An exact path has its own knots: leave out points.")
+        job = self._job(request, X, y, weights, offset)
+        return job.exact_path(progress) if exact else job.path(job.grid(points), progress)
+
+    def refit(
+        self,
+        fit: Fit,
+        X: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+        solver: str = "auto",
+        tol: float | None = 1e-6,
+    ) -> Fit:
+        """Fit the losses alone on a fit's support, which undoes the penalty's shrinkage.
+
+        Penalties and budgets are dropped, and other constraints are kept.
+
+        Parameters
+        ----------
+        fit : Fit
+            Its zeros stay zero, and its coding of the columns is reused.
+        X, y, weights, offset, solver, tol
+            As for ``solve``.
+
+        Returns
+        -------
+        Fit
+        """
+        bare = self.statement.unpenalised()
+        zeros = Box(0.0, 0.0, on=np.flatnonzero(fit.coef == 0))
+        statement = replace(bare, constraints=(*bare.constraints, zeros))
+        params = {name: fit.params.get(name) for name in statement.parameters}
+        request = Request.of(statement, params, sweep=False, solver=solver, tol=tol)
+        design = Dataset.of(X, y, weights=weights, offset=offset).replay(fit.model.schema)
+        if design.X.shape[1] != len(fit.coef):
+            raise ModelError(f"X has {design.X.shape[1]} columns, but the fit has {len(fit.coef)}.")
+        return Job.of(statement, design, request, self).fit()
+
+    def explain(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+        solver: str = "auto",
+        **params: Any,
+    ) -> Explanation:
+        """Say which engine would run and why each other one declines, without solving.
+
+        Parameters
+        ----------
+        X, y, weights, offset, solver, **params
+            As for ``solve`` or ``path``.
+
+        Returns
+        -------
+        str
+            With the attributes ``engine`` and ``declined``.
+        """
+        given = read_parameters(self.statement, params)
+        free = [name for name in self.parameters if name not in given or given[name].ndim]
+        # The choice does not depend on the values, so any further unset Param can take one.
+        params = given | dict.fromkeys(free[1:], 0.5)
+        request = Request.of(self.statement, params, sweep=bool(free), solver=solver)
+        return Explanation.of(self._job(request, X, y, weights, offset))
+
+    def to_cvxpy(
+        self, X: Any, y: Any = None, *, weights: Any = None, offset: Any = None, **params: Any
+    ) -> Exported:
+        """The problem as plain CVXPY objects in the user's units, to edit and solve.
+
+        Parameters
+        ----------
+        X, y, weights, offset
+            As for ``solve``.
+        **params : float
+            Starting values. One whose Parameter CVXPY could not prove convex, such as ``a`` in
+            ``(1 - a) * Ridge()``, becomes a constant.
+
+        Returns
+        -------
+        Exported
+            With ``problem``, ``coef``, ``intercept`` and ``params``.
+        """
+        given = read_parameters(self.statement, params)
+        if sequences := [name for name, value in given.items() if value.ndim]:
+            raise ModelError(f"to_cvxpy takes one value of {sequences[0]}.")
+        request = Request({name: float(value) for name, value in given.items()})
+        request.check(self.statement, None)
+        design = design_for(self.statement, Dataset.of(X, y, weights=weights, offset=offset))
+        return export(self.statement, design, request.fixed)

@@ -1,0 +1,61 @@
+"""What all the fits of one call share: the columns, the link and the problem."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.data import Schema
+from cvxreg.data.columns import as_column, as_numbers
+from cvxreg.errors import DataError
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Turns coefficients and new rows into predictions."""
+
+    schema: Schema
+    #: How η maps to the response: ``"identity"``, ``"logit"``, ``"log"`` or ``"sign"``.
+    link: str
+    #: The problem as mathematics, in text.
+    statement: str
+    #: The number of rows that were fitted.
+    samples: int
+    has_offset: bool
+    #: The ``Problem``. A loaded result has none, since a problem may hold code.
+    problem: Any = None
+
+    def linear(self, coefs: Array, intercepts: Array, new: Any, offset: Any) -> Array:
+        """η, with a row for each new row and a column for each fit."""
+        X = self.schema.matrix(new)
+        return np.asarray(X @ coefs.T) + intercepts + self._offset(new, offset, X.shape[0])[:, None]
+
+    def _offset(self, new: Any, given: Any, rows: int) -> Array:
+        if given is None or (isinstance(given, str) and given == self.schema.offset_name):
+            named = self.schema.offset(new)
+            if named is None and self.has_offset:
+                raise DataError("The fit had an offset, so predict needs one: pass offset=, or 0.")
+            return np.zeros(rows) if named is None else named
+        column = as_column(np.full(rows, given) if np.isscalar(given) else given, "offset")
+        if len(column) != rows:
+            raise DataError(f"X has {rows} rows, but offset has {len(column)}.")
+        return as_numbers(column, "offset") / self.schema.response_scale
+
+    def response(self, eta: Array) -> Array:
+        """Predictions on the response's own scale."""
+        if self.link == "sign":
+            return self.labels(eta)
+        if self.link == "logit":
+            with np.errstate(invalid="ignore"):
+                return np.exp(-np.logaddexp(0, -eta))
+        mean = np.exp(eta) if self.link == "log" else eta
+        return mean * self.schema.response_scale + self.schema.response_centre
+
+    def labels(self, eta: Array) -> Array:
+        """The likelier of the two classes; None for a row with a missing value."""
+        labels = np.array(self.schema.classes)[(eta > 0).astype(int)]
+        unknown = np.isnan(eta)
+        return np.where(unknown, None, labels) if unknown.any() else labels  # type: ignore[call-overload]

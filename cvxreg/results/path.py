@@ -1,0 +1,142 @@
+"""Solutions along one parameter."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvxreg.arrays import Array, read_only
+from cvxreg.errors import ModelError
+from cvxreg.results.fit import Fit
+from cvxreg.results.model import Model
+from cvxreg.results.polyline import Polyline
+from cvxreg.results.solutions import Solutions
+
+
+class Event(NamedTuple):
+    """A coefficient leaves zero, or returns to it."""
+
+    #: The parameter's value: the knot on an exact path, else the first grid point that shows it.
+    value: float
+    #: ``"enter"`` or ``"leave"``.
+    kind: str
+    column: int
+    name: str
+
+
+def _column(name: str, doc: str) -> Any:
+    return property(lambda self: read_only(getattr(self.table, name)), doc=doc)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Path:
+    """A fit at each of several values of one parameter. ``path[i]`` is a ``Fit``.
+
+    Attributes
+    ----------
+    parameter : str
+        The name of the Param that was swept.
+    params : dict
+        The values of the others.
+    """
+
+    parameter: str
+    params: Mapping[str, float]
+    table: Solutions
+    model: Model
+    #: The whole of an exact path.
+    polyline: Polyline | None = None
+    #: The problem bound to its data, to solve at other values. It is not saved to files.
+    job: Any = None
+
+    values = _column("values", "The parameter at each point; on an exact path, the knots.")
+    coefs = _column("coefs", "The coefficients, points × columns.")
+    intercepts = _column("intercepts", "The intercept at each point.")
+    objectives = _column("objectives", "The objective at each point.")
+    gaps = _column("gaps", "The certified relative gap at each point.")
+    iterations = _column("iterations", "The engine's steps to each point from the one before.")
+    solvers = _column("solvers", "The engine that found each point.")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The name of each column."""
+        return self.model.schema.names
+
+    @property
+    def exact(self) -> bool:
+        """Whether ``values`` are all the knots of the path."""
+        return self.polyline is not None
+
+    @property
+    def multipliers(self) -> tuple[Array, ...]:
+        """For each constraint, its multiplier at each point. A budget's is its λ."""
+        return tuple(map(read_only, self.table.multipliers))
+
+    @cached_property
+    def events(self) -> tuple[Event, ...]:
+        """Each time that a column enters or leaves the model, in the order of the path."""
+        if self.polyline is None:
+            values, active = self.values[1:], self.coefs != 0
+        else:
+            values, active = self.polyline.supports()
+        steps, columns = np.nonzero(active[1:] != active[:-1])
+        return tuple(
+            Event(float(values[k]), "enter" if active[k + 1, j] else "leave", int(j), self.names[j])
+            for k, j in zip(steps, columns, strict=True)
+        )
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __iter__(self) -> Iterator[Fit]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, index: int) -> Fit:
+        if not isinstance(index, numbers.Integral):
+            raise TypeError(f"A path is indexed by position, not by {index!r}. Try path.at(value).")
+        return self._fit(self.table, index)
+
+    def _fit(self, table: Solutions, row: int) -> Fit:
+        params = {**self.params, self.parameter: float(table.values[row])}
+        return Fit.of(table, row, self.model, params)
+
+    def at(self, value: float) -> Fit:
+        """The solution at any value: read from an exact path, and solved anew off a grid.
+
+        Parameters
+        ----------
+        value : float
+            A value of the swept parameter.
+        """
+        if not isinstance(value, numbers.Real):
+            raise ModelError(f"at takes one number, not {value!r}.")
+        if (found := np.flatnonzero(self.values == value)).size:
+            return self[found[0]]
+        if self.polyline is not None and self.polyline.covers(value):
+            return self._fit(self.polyline.at(value), 0)
+        if self.job is None:
+            raise ModelError(
+                f"{self.parameter} = {value:g} is not on this path, and a loaded path holds no "
+                "data to solve with. Pick one of path.values, or solve the problem again."
+            )
+        return self._fit(self.job.solve(np.array([float(value)])), 0)
+
+    def predict(self, new: Any, *, offset: Any = None) -> Array:
+        """Predictions, rows × points. It takes what ``Fit.predict`` takes."""
+        return self.model.response(self.predict_linear(new, offset=offset))
+
+    def predict_linear(self, new: Any, *, offset: Any = None) -> Array:
+        """The linear predictor η, rows × points."""
+        return self.model.linear(self.coefs, self.intercepts, new, offset)
+
+    def __repr__(self) -> str:
+        return (
+            f"Path({self.parameter} from {self.values[0]:.6g} to {self.values[-1]:.6g}, "
+            f"{len(self)} {'knots' if self.exact else 'points'}, {self.coefs.shape[1]} columns, "
+            f"solver={', '.join(dict.fromkeys(self.solvers))!r}, worst gap={self.gaps.max():.1g})"
+        )

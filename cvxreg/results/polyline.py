@@ -1,0 +1,57 @@
+"""An exact path: straight from corner to corner."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.results.solutions import Solutions
+
+
+@dataclass(frozen=True, eq=False)
+class Polyline:
+    """Corners in the order of the sweep. Where the solution jumps, two corners share a value."""
+
+    corners: Solutions
+    #: The objective halfway along each piece, where it is a parabola.
+    halfway: Array
+
+    def knots(self) -> Solutions:
+        """The first corner at each value."""
+        starts = np.flatnonzero(np.diff(self.corners.values, prepend=np.nan) != 0)
+        iterations = np.add.reduceat(self.corners.iterations, starts)
+        return replace(self.corners[starts], iterations=iterations)
+
+    def supports(self) -> tuple[Array, Array]:
+        """The values at which pieces meet, and which columns are active before and after each."""
+        values, active = self.corners.values, self.corners.coefs != 0
+        pieces = np.flatnonzero(values[1:] != values[:-1])
+        within = active[pieces] | active[pieces + 1]
+        return values[pieces], np.vstack([active[:1], within])
+
+    def covers(self, value: float) -> bool:
+        return bool(self.corners.values.min() < value < self.corners.values.max())
+
+    def at(self, value: float) -> Solutions:
+        """The solution at a value strictly between two knots."""
+        values = self.corners.values
+        k = np.argmax((values[:-1] < value) != (values[1:] < value))
+        ends = self.corners[k : k + 2]
+        share = (value - values[k]) / (values[k + 1] - values[k])
+
+        def between(pair: Array) -> Array:
+            return pair[:1] + share * (pair[1:] - pair[:1])
+
+        bulge = 4 * share * (1 - share) * (self.halfway[k] - ends.objectives.mean())
+        return replace(
+            ends[1:],
+            values=np.array([value]),
+            coefs=between(ends.coefs),
+            intercepts=between(ends.intercepts),
+            objectives=between(ends.objectives) + bulge,
+            gaps=ends.gaps.max(keepdims=True),
+            violations=ends.violations.max(keepdims=True),
+            multipliers=tuple(map(between, ends.multipliers)),
+        )
