@@ -1,0 +1,1 @@
+"""Drawings of results. They take plain arrays, and take and return matplotlib axes."""

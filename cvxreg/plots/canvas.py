@@ -1,0 +1,54 @@
+"""What all plots share: their axes, their colours, and the care of users' text."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from cvxreg.errors import ModelError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+BLUE, ORANGE, GREEN, PURPLE = "#0b6fb0", "#d55e00", "#00916e", "#8856a7"
+#: Dark enough to write a label in. The first few differ under colour blindness too.
+PALETTE = (
+    *(BLUE, ORANGE, GREEN, PURPLE),
+    *("#c28a00", "#c9488f", "#2a9fc9", "#8c564b", "#6b8e23", "#b2182b", "#35408f", "#5f6b73"),
+)
+#: For reference lines, for marks in the background, and for the grid.
+INK, MUTED, FAINT = "#444444", "#b4b9bf", "#e9ebee"
+
+_SYMBOLS = {"lam": "λ", "tau": "τ", "delta": "δ", "eps": "ε", "alpha": "α"}
+
+
+def axes(ax: Axes | None, *, size: tuple[float, float] = (6.4, 4.2), grid: str = "y") -> Axes:
+    """``ax``, or the axes of a new figure of ``size`` inches, styled.
+
+    ``grid`` is the axis that gets grid lines: ``"x"``, ``"y"`` or ``"both"``.
+    """
+    from matplotlib.axes import Axes
+
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        _, ax = plt.subplots(figsize=size, layout="constrained")
+    elif not isinstance(ax, Axes):
+        raise ModelError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(True, axis=grid, color=MUTED, alpha=0.3, linewidth=0.7)  # type: ignore[arg-type]
+    ax.set_axisbelow(True)
+    return ax
+
+
+def plain(text: Any, most: int = 40) -> str:
+    """Users' text as one line of at most ``most`` characters, that matplotlib draws as it is."""
+    line = "".join(c if c.isprintable() else " " for c in str(text))
+    if len(line) > most:
+        # Both ends are kept, since the levels of one factor differ only at the end.
+        line = f"{line[: (most - 1) // 2]}…{line[-(most // 2) :]}"
+    return line.replace("$", r"\$")
+
+
+def symbol(parameter: str) -> str:
+    """A Param's name as an axis shows it: λ for ``lam``."""
+    return _SYMBOLS.get(parameter) or plain(parameter)
