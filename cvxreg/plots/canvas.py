@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from typing import TYPE_CHECKING, Any
 
 from cvxreg.errors import ModelError
@@ -52,3 +53,10 @@ def plain(text: Any, most: int = 40) -> str:
 def symbol(parameter: str) -> str:
     """A Param's name as an axis shows it: λ for ``lam``."""
     return _SYMBOLS.get(parameter) or plain(parameter)
+
+
+def count(given: Any, option: str) -> int:
+    """An option that says how many things to draw."""
+    if not isinstance(given, numbers.Integral) or given < 0:
+        raise ModelError(f"{option} must be a whole number, 0 or more, not {given!r}.")
+    return int(given)

@@ -3,6 +3,7 @@
 from cvxreg.results.fit import Certificate, Fit
 from cvxreg.results.model import Model
 from cvxreg.results.path import Event, Path
+from cvxreg.results.saving import load
 from cvxreg.results.solutions import Solutions
 
-__all__ = ["Certificate", "Event", "Fit", "Model", "Path", "Solutions"]
+__all__ = ["Certificate", "Event", "Fit", "Model", "Path", "Solutions", "load"]

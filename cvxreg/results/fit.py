@@ -4,14 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cvxreg.arrays import Array, read_only
 from cvxreg.errors import ModelError, suggestion
+from cvxreg.plots import fits
+from cvxreg.plots.canvas import count
+from cvxreg.results.frozen import FrozenDict
 from cvxreg.results.model import Model
+from cvxreg.results.observed import observe
+from cvxreg.results.report import GLANCE, INTERCEPT, Summary, summarise_fit
 from cvxreg.results.solutions import Solutions
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+    from cvxreg.results.files import File
 
 
 @dataclass(frozen=True)
@@ -75,16 +86,29 @@ class Fit:
     history: Mapping[str, Any] | None
     model: Model
 
+    def __post_init__(self) -> None:
+        curves = {name: tuple(curve) for name, curve in (self.history or {}).items()}
+        vars(self).update(
+            coef=read_only(self.coef),
+            params=FrozenDict(self.params),
+            multipliers=tuple(read_only(f) if np.ndim(f) else f for f in self.multipliers),
+            history=FrozenDict(curves) or None,
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()  # arrays come out of a pickle writeable
+
     @classmethod
     def of(cls, table: Solutions, row: int, model: Model, params: Mapping[str, float]) -> Fit:
         """One row of a table of solutions."""
         forces = (force[row] for force in table.multipliers)
         return cls(
-            read_only(table.coefs[row].copy()),
+            table.coefs[row].copy(),
             float(table.intercepts[row]),
-            dict(params),
+            params,
             float(table.objectives[row]),
-            tuple(f.item() if f.size == 1 else read_only(f.copy()) for f in forces),
+            tuple(f.item() if f.size == 1 else f.copy() for f in forces),
             str(table.solvers[row]),
             Certificate(
                 float(table.gaps[row]), float(table.violations[row]), bool(table.independent[row])
@@ -139,12 +163,96 @@ class Fit:
         return self.model.linear(self.coef[None], np.array([self.intercept]), new, offset)[:, 0]
 
     def refit(self, X: Any, y: Any = None, **arguments: Any) -> Fit:
-        """Fit the same losses on this fit's support, without the penalties. See ``Problem.refit``."""
+        """Fit the losses on this fit's support, without the penalties. See ``Problem.refit``."""
         if self.model.problem is None:
             raise ModelError(
                 "A loaded fit does not hold its problem: use problem.refit(fit, X, y)."
             )
         return self.model.problem.refit(self, X, y, **arguments)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A pandas frame of one column, ``coef``, by name. ``(Intercept)`` comes first, if any."""
+        import pandas as pd
+
+        first = 0 if self.model.schema.intercept else 1
+        index = pd.Index([INTERCEPT, *self.names][first:], name="column")
+        return pd.DataFrame({"coef": np.append(self.intercept, self.coef)[first:]}, index)
+
+    def summary(self, top: int | None = None) -> Summary:
+        """The problem, its proof and the coefficients that are not zero, as text.
+
+        Parameters
+        ----------
+        top : int, optional
+            List only this many of the largest coefficients.
+        """
+        return summarise_fit(self, None if top is None else count(top, "top"))
+
+    def save(self, file: File) -> None:
+        """Write JSON for ``cvxreg.load``, with no training rows. A failure leaves the old file."""
+        from cvxreg.results.saving import save
+
+        save(self, file)
+
+    def plot(self, ax: Axes | None = None, *, top: int | None = None) -> Axes:
+        """Draw the coefficients that are not zero as bars, sorted by size.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw; a new figure by default. Every plot returns its axes.
+        top : int, optional
+            The most bars to draw: by default 40, or as many as ``ax`` has room to name.
+        """
+        return fits.plot_coefficients(self.coef, self.names, ax, top)
+
+    def plot_residuals(
+        self, X: Any, y: Any = None, ax: Axes | None = None, *, offset: Any = None
+    ) -> Axes:
+        """Draw actual less predicted, against predicted. Incomplete rows are left out.
+
+        Parameters
+        ----------
+        X, offset
+            As for ``predict``.
+        y : array or column name, optional
+            Not needed if X is a frame that holds the response.
+        ax : matplotlib Axes, optional
+        """
+        if self.model.link == "sign":
+            raise ModelError("A fit that predicts labels has no residuals. Try plot_predictions.")
+        actual, eta = observe(self.model, self.coef, self.intercept, X, y, offset)
+        name = "probability" if self.classes else self.model.schema.response or "y"
+        return fits.plot_residuals(actual, self.model.response(eta), name, ax)
+
+    def plot_predictions(
+        self, X: Any, y: Any = None, ax: Axes | None = None, *, offset: Any = None
+    ) -> Axes:
+        """Draw predicted against actual; for a classifier, the scores of each class.
+
+        It takes what ``plot_residuals`` takes.
+        """
+        actual, eta = observe(self.model, self.coef, self.intercept, X, y, offset)
+        if self.classes is None:
+            name = self.model.schema.response or "y"
+            return fits.plot_predictions(actual, self.model.response(eta), name, ax)
+        if self.model.link == "logit":
+            meaning, scores = (
+                f"probability of {self.classes[1]}",
+                self.model.response(eta),
+            )
+        else:
+            meaning, scores = f"score η (positive for {self.classes[1]})", eta
+        return fits.plot_scores(actual, scores, self.classes, meaning, ax)
+
+    def plot_history(self, ax: Axes | None = None) -> Axes:
+        """Draw the losses in ``history`` by epoch, and mark changes of the learning rate."""
+        if self.history is None:
+            raise ModelError(f"The {self.solver} solver keeps no history, as 'keras' does.")
+        return fits.plot_history(self.history, ax)
+
+    def _repr_html_(self) -> str:
+        return summarise_fit(self, GLANCE).html
 
     def __repr__(self) -> str:
         params = "".join(f"{name}={value:.6g}, " for name, value in self.params.items())

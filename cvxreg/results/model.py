@@ -58,4 +58,4 @@ class Model:
         """The likelier of the two classes; None for a row with a missing value."""
         labels = np.array(self.schema.classes)[(eta > 0).astype(int)]
         unknown = np.isnan(eta)
-        return np.where(unknown, None, labels) if unknown.any() else labels  # type: ignore[call-overload]
+        return np.where(unknown, np.array(None), labels) if unknown.any() else labels

@@ -6,16 +6,30 @@ import numbers
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from cvxreg.arrays import Array, read_only
 from cvxreg.errors import ModelError
+from cvxreg.params import names_in
+from cvxreg.plots.paths import plot_path
+from cvxreg.program import Program
+from cvxreg.program.pricing import is_proportional
 from cvxreg.results.fit import Fit
+from cvxreg.results.frozen import FrozenDict
 from cvxreg.results.model import Model
 from cvxreg.results.polyline import Polyline
+from cvxreg.results.report import INTERCEPT, summarise_path
 from cvxreg.results.solutions import Solutions
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+    from cvxreg.results.files import File
+
+ROLES = ("weight", "budget", "other")
 
 
 class Event(NamedTuple):
@@ -33,6 +47,13 @@ def _column(name: str, doc: str) -> Any:
     return property(lambda self: read_only(getattr(self.table, name)), doc=doc)
 
 
+def _role(program: Program) -> str:
+    if any(map(names_in, program.bounds.values())):
+        return "budget"
+    weights = (block.weight for block in program.blocks if block.is_swept)
+    return "weight" if not program.varies and all(map(is_proportional, weights)) else "other"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Path:
     """A fit at each of several values of one parameter. ``path[i]`` is a ``Fit``.
@@ -43,6 +64,8 @@ class Path:
         The name of the Param that was swept.
     params : dict
         The values of the others.
+    role : str
+        What the swept Param is: a ``"weight"`` like λ, a ``"budget"`` like t, or ``"other"``.
     """
 
     parameter: str
@@ -53,6 +76,11 @@ class Path:
     polyline: Polyline | None = None
     #: The problem bound to its data, to solve at other values. It is not saved to files.
     job: Any = None
+    role: str = "other"
+
+    def __post_init__(self) -> None:
+        role = self.role if self.job is None else _role(self.job.program)
+        vars(self).update(params=FrozenDict(self.params), role=role)
 
     values = _column("values", "The parameter at each point; on an exact path, the knots.")
     coefs = _column("coefs", "The coefficients, points × columns.")
@@ -133,6 +161,46 @@ class Path:
     def predict_linear(self, new: Any, *, offset: Any = None) -> Array:
         """The linear predictor η, rows × points."""
         return self.model.linear(self.coefs, self.intercepts, new, offset)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The coefficients as a pandas frame, a row for each value. ``(Intercept)`` comes first."""
+        import pandas as pd
+
+        first = 0 if self.model.schema.intercept else 1
+        return pd.DataFrame(
+            np.column_stack([self.intercepts, self.coefs])[:, first:],
+            pd.Index(self.values.copy(), name=self.parameter),
+            [INTERCEPT, *self.names][first:],
+        )
+
+    def save(self, file: File) -> None:
+        """Write JSON for ``cvxreg.load``, with no training rows. A failure leaves the old file."""
+        from cvxreg.results.saving import save
+
+        save(self, file)
+
+    def plot(self, ax: Axes | None = None, *, labels: int = 12, scale: str | None = None) -> Axes:
+        """Draw each coefficient against the parameter, with the number of non-zeros on top.
+
+        For a weight or a budget, the simplest model is on the left.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw; a new figure by default.
+        labels : int
+            How many of the largest coefficients to colour and name, if there is room.
+        scale : {"log", "linear"}, optional
+            By default, log for a weight such as λ and linear for a budget.
+
+        Returns
+        -------
+        matplotlib Axes
+        """
+        return plot_path(self, ax, labels, scale)
+
+    def _repr_html_(self) -> str:
+        return summarise_path(self).html
 
     def __repr__(self) -> str:
         return (

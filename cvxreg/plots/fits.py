@@ -1,0 +1,106 @@
+"""Drawings of one fit: its coefficients, its errors, and its engine's progress."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.plots import labels
+from cvxreg.plots.canvas import BLUE, INK, ORANGE, PALETTE, axes, count, plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_BARS = 40
+_CURVES = {"loss": "training", "val_loss": "held out"}
+
+
+def plot_coefficients(coef: Array, names: Sequence[str], ax: Axes | None, top: int | None) -> Axes:
+    """A bar for each of the largest coefficients that are not zero, the largest first."""
+    if ax is not None:
+        ax = axes(ax, grid="x")
+    if top is None:
+        top = _MOST_BARS if ax is None else labels.capacity(ax)
+    active = int(np.count_nonzero(coef))
+    shown = np.argsort(-np.abs(coef), kind="stable")[: min(count(top, "top"), active)]
+    if ax is None:
+        ax = axes(None, size=(6.4, min(1.2 + 0.18 * max(len(shown), 4), 100)), grid="x")
+    rows = np.arange(len(shown))
+    ax.barh(rows, coef[shown], 0.72, color=[BLUE if b > 0 else ORANGE for b in coef[shown]])
+    ax.set_yticks(rows, [plain(names[j], 32) for j in shown], fontsize=labels.SIZE)
+    ax.set_ylim(max(len(shown), 1) - 0.3, -0.7)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.axvline(0, color=INK, linewidth=0.7)
+    cut = f"; the largest {len(shown):,} shown" * (len(shown) < active)
+    ax.set_xlabel(f"coefficient\n{active:,} of {len(coef):,} non-zero{cut}")
+    return ax
+
+
+def plot_residuals(actual: Array, predicted: Array, response: str, ax: Axes | None) -> Axes:
+    """Actual less predicted, against predicted."""
+    ax = axes(ax)
+    _scatter(ax, predicted, actual - predicted)
+    ax.axhline(0, color=INK, linewidth=0.9)
+    ax.set(xlabel=f"predicted {plain(response)}", ylabel="residual (actual − predicted)")
+    return ax
+
+
+def plot_predictions(actual: Array, predicted: Array, response: str, ax: Axes | None) -> Axes:
+    """Predicted against actual on one scale, with the line where they agree."""
+    ax = axes(ax, size=(4.8, 4.6), grid="both")
+    _scatter(ax, actual, predicted)
+    ends = (*ax.get_xlim(), *ax.get_ylim())
+    limits = min(ends), max(ends)
+    ax.plot(limits, limits, color=INK, linewidth=0.9)
+    ax.set(xlim=limits, ylim=limits)
+    ax.locator_params(nbins=5)
+    ax.set(xlabel=f"actual {plain(response)}", ylabel=f"predicted {plain(response)}")
+    return ax
+
+
+def plot_scores(
+    codes: Array, scores: Array, classes: Sequence[Any], meaning: str, ax: Axes | None
+) -> Axes:
+    """A classifier's scores, as a histogram for each actual class."""
+    ax = axes(ax)
+    edges = list(np.histogram_bin_edges(scores, 30))
+    for code, colour in enumerate((BLUE, ORANGE)):
+        label = f"actually {plain(classes[code])}"
+        ax.hist(scores[codes == code], edges, color=colour, alpha=0.6, label=label)
+    ax.legend(frameon=False)
+    ax.set(xlabel=plain(meaning, 60), ylabel="rows")
+    return ax
+
+
+def plot_history(history: Mapping[str, Sequence[float]], ax: Axes | None) -> Axes:
+    """Each loss by epoch, with a mark wherever the learning rate changed."""
+    from matplotlib.ticker import MaxNLocator
+
+    ax = axes(ax)
+    curves = {name: np.array(curve) for name, curve in history.items()}
+    rates = curves.pop("learning_rate", np.empty(0))
+    for k, (name, curve) in enumerate(curves.items()):
+        label, colour = _CURVES.get(name) or plain(name), PALETTE[k % len(PALETTE)]
+        marker = "." if len(curve) <= 50 else ""
+        ax.plot(np.arange(1, len(curve) + 1), curve, color=colour, marker=marker, label=label)
+    for k, epoch in enumerate(np.flatnonzero(np.diff(rates)) + 1.5):
+        label = "" if k else "learning rate changed"
+        ax.axvline(epoch, color=INK, linewidth=0.8, linestyle=":", label=label)
+    every = np.concatenate([*curves.values(), []])
+    if every.size and 0 < 20 * every.min() < every.max():
+        ax.set_yscale("log")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="epoch", ylabel="loss")
+    ax.legend(frameon=False)
+    return ax
+
+
+def _scatter(ax: Axes, x: Array, y: Array) -> None:
+    # More rows get fainter, smaller dots, so that the dense part still shows its shape.
+    share = np.clip(12 / np.sqrt(len(x)), 0.1, 0.8)
+    dots = {"s": 4 + 20 * share, "alpha": share, "linewidths": 0, "rasterized": len(x) > 5000}
+    ax.scatter(x, y, color=BLUE, **dots)

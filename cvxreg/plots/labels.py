@@ -1,0 +1,64 @@
+"""Names at the ends of lines, kept apart."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.plots.canvas import plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+#: In points: the letters, the distance from one label to the next, and from a line to its label.
+SIZE, PITCH, LEADER = 8.5, 12.0, 16.0
+
+
+def extent(ax: Axes) -> Array:
+    """The width and height of the axes, in points."""
+    return np.array(ax.bbox.size) * 72 / ax.figure.dpi
+
+
+def capacity(ax: Axes) -> int:
+    """How many labels fit one above another."""
+    return max(int(extent(ax)[1] / PITCH) - 1, 1)
+
+
+def spread(wanted: Array, gap: float) -> Array:
+    """The positions nearest to ``wanted`` that are ``gap`` apart and half of it inside [0, 1]."""
+    from scipy.optimize import isotonic_regression
+
+    order = np.argsort(wanted, kind="stable")
+    stack = gap * np.arange(len(wanted))
+    bases = isotonic_regression(wanted[order] - stack).x
+    return (np.clip(bases, gap / 2, 1 - gap / 2 - stack[-1]) + stack)[np.argsort(order)]
+
+
+def label_ends(
+    ax: Axes, x: float, heights: Array, names: Sequence[str], colours: Sequence[str]
+) -> float:
+    """Name the lines that end at ``x``. Returns the share of the axes' width that they need."""
+    width, height = extent(ax)
+    low, high = ax.get_ylim()
+    places = low + (high - low) * spread((heights - low) / (high - low), PITCH / height)
+    letters = int(np.clip(0.6 * width / SIZE, 8, 32))
+    widest = 0.0
+    for y, place, name, colour in zip(heights, places, names, colours, strict=True):
+        label = ax.annotate(
+            plain(name, letters),
+            (x, y),
+            (LEADER, place),
+            textcoords=("offset points", "data"),
+            arrowprops={"arrowstyle": "-", "color": colour, "lw": 0.5, "relpos": (0, 0.5)},
+            bbox={"visible": False, "pad": 0},
+            color=colour,
+            fontsize=SIZE,
+            va="center",
+            annotation_clip=False,
+            in_layout=False,
+        )
+        widest = max(widest, label.get_window_extent().width * 72 / ax.figure.dpi)
+    return min((widest + 4) / width, 0.6)

@@ -1,0 +1,59 @@
+"""The actual response on new rows, to set beside a fit's predictions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.data import Recipe, Schema
+from cvxreg.data.columns import Column, as_column, require_aligned
+from cvxreg.data.formula import parse_formula
+from cvxreg.data.frames import column_names, open_frame, read_frame
+from cvxreg.data.matrices import is_frame
+from cvxreg.data.response import code_response
+from cvxreg.errors import DataError, ModelError
+from cvxreg.results.model import Model
+
+
+def observe(
+    model: Model, coef: Array, intercept: float, X: Any, y: Any, offset: Any
+) -> tuple[Array, Array]:
+    """The response (0 or 1 for two classes) and η, on the rows where both are known."""
+    if isinstance(X, str | Recipe):
+        X, y = y, None
+    eta = model.linear(coef[None], np.array([intercept]), X, offset)[:, 0]
+    if y is None or isinstance(y, str):
+        column = _from_frame(model.schema, X, y)
+    else:
+        column = as_column(y, "y")
+        require_aligned({"X": X, "y": y})
+    if len(column) != len(eta):
+        raise DataError(f"X has {len(eta)} rows, but y has {len(column)}.")
+    actual = code_response(column, model.schema.classes, "y", np.arange(len(eta)))
+    known = np.isfinite(actual) & np.isfinite(eta)
+    if not known.any():
+        raise DataError("No row has both a response and a prediction.")
+    return actual[known], eta[known]
+
+
+def _from_frame(schema: Schema, X: Any, name: str | None) -> Column:
+    text = name or schema.response
+    if text is None or not is_frame(X):
+        raise DataError("y is missing. Pass its values, or a frame that holds the response.")
+    frame = open_frame(X)
+    if name or text in column_names(frame) or "(" not in text:
+        return read_frame(frame, [text]).columns[text]
+    expression = parse_formula(f"{text} ~ 1", column_names(frame), ()).response
+    assert expression is not None
+    unknown = DataError(f"The response {text} cannot be worked out again. Pass its values as y.")
+    try:
+        # The text may come from a file, so it may hold only what a saved formula can.
+        expression.to_dict()
+    except ModelError:
+        raise unknown from None
+    learned, values = expression.learn(read_frame(frame, expression.inputs))
+    if learned.state:  # such as scale(y), which would mean something else on these rows
+        raise unknown
+    return values

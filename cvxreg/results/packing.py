@@ -1,0 +1,71 @@
+"""Arrays as strict JSON values. What is read back cannot be trusted."""
+
+from __future__ import annotations
+
+import base64
+import math
+from typing import Any
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.data import saved
+from cvxreg.errors import DataError
+
+#: As many as a path may have.
+MOST_ENTRIES = 1 << 28
+
+#: JSON has no such numbers, so they are written as these words.
+_WORDS = ("inf", "-inf", "nan")
+
+
+def pack_numbers(array: Any) -> list[float | str]:
+    """A vector as a list."""
+    return [x if math.isfinite(x) else str(x) for x in np.asarray(array, dtype=float).tolist()]
+
+
+def unpack_numbers(record: Any, key: str) -> Array:
+    """The vector ``record[key]``."""
+    entries = saved.field(record, key, list)
+    if not all(type(x) in saved.NUMBER or x in _WORDS for x in entries):
+        raise saved.damaged(f"{key!r} holds something that is not a number")
+    try:
+        return np.fromiter(map(float, entries), float, len(entries))
+    except OverflowError as error:
+        raise saved.damaged(f"{key!r} holds a number that is too large") from error
+
+
+def pack_sparse(array: Array) -> dict[str, Any]:
+    """An array as one bit for each entry, and the entries that are not zero.
+
+    With a list of positions instead, a few bytes could stand for any amount of memory.
+    """
+    nonzero = array != 0
+    return {
+        "shape": list(array.shape),
+        "nonzero": base64.b64encode(np.packbits(nonzero).tobytes()).decode(),
+        "values": pack_numbers(array[nonzero]),
+    }
+
+
+def unpack_sparse(record: Any) -> Array:
+    """The inverse of ``pack_sparse``."""
+    shape, values = saved.items(record, "shape", int), unpack_numbers(record, "values")
+    text = saved.field(record, "nonzero", str)
+    try:
+        bits = np.frombuffer(base64.b64decode(text, validate=True), dtype=np.uint8)
+    except ValueError as error:
+        raise saved.damaged("'nonzero' is not base64") from error
+    if not 1 <= len(shape) <= 3 or not all(0 <= length <= MOST_ENTRIES for length in shape):
+        raise saved.damaged("an array has an impossible shape")
+    size = math.prod(shape)
+    if (size + 7) // 8 != len(bits):
+        raise saved.damaged(f"an array does not have the shape {shape}")
+    if size > MOST_ENTRIES:
+        raise DataError(f"It is too large: an array may have {MOST_ENTRIES:,} entries at most.")
+    nonzero = np.unpackbits(bits, count=size).view(bool)
+    if np.count_nonzero(nonzero) != len(values):
+        raise saved.damaged("an array has the wrong number of values")
+    array = np.zeros(size)
+    array[nonzero] = values
+    return array.reshape(shape)

@@ -1,0 +1,88 @@
+"""The parts of a result as JSON values, and back. docs/saved-format.md describes them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cvxreg.data import Schema, saved
+from cvxreg.results.model import Model
+from cvxreg.results.packing import pack_numbers, pack_sparse, unpack_numbers, unpack_sparse
+from cvxreg.results.solutions import Solutions
+
+_VECTORS = ("values", "intercepts", "objectives", "gaps", "violations", "seconds")
+_LINKS = ("identity", "logit", "log", "sign")
+
+
+def model_record(model: Model) -> dict[str, Any]:
+    return {
+        "statement": model.statement,
+        "link": model.link,
+        "samples": int(model.samples),
+        "has_offset": bool(model.has_offset),
+        "schema": model.schema.to_dict(),
+    }
+
+
+def read_model(record: Any) -> Model:
+    schema = Schema.from_dict(saved.field(record, "schema", dict))
+    link = saved.field(record, "link", str)
+    if link not in _LINKS or (link == "sign" and schema.classes is None):
+        raise saved.damaged("its link is not one that fits its response")
+    statement, samples = saved.field(record, "statement", str), saved.field(record, "samples", int)
+    return Model(schema, link, statement, samples, saved.field(record, "has_offset", bool))
+
+
+def params_record(params: Mapping[str, float]) -> dict[str, Any]:
+    return {"names": list(params), "values": pack_numbers(list(params.values()))}
+
+
+def read_params(record: Any) -> dict[str, float]:
+    names, values = saved.items(record, "names", str), unpack_numbers(record, "values")
+    if len(names) != len(values):
+        raise saved.damaged("its parameters do not have one value each")
+    return dict(zip(names, values.tolist(), strict=True))
+
+
+def table_record(table: Solutions) -> dict[str, Any]:
+    return {
+        **{key: pack_numbers(getattr(table, key)) for key in _VECTORS},
+        "coefs": pack_sparse(table.coefs),
+        "multipliers": list(map(pack_sparse, table.multipliers)),
+        "independent": list(map(bool, table.independent)),
+        "iterations": list(map(int, table.iterations)),
+        "solvers": list(map(str, table.solvers)),
+        "histories": [
+            history and {name: pack_numbers(curve) for name, curve in history.items()}
+            for history in table.histories
+        ],
+    }
+
+
+def read_table(record: Any, width: int) -> Solutions:
+    iterations = saved.items(record, "iterations", int)
+    if not all(0 <= steps < 2**53 for steps in iterations):
+        raise saved.damaged("'iterations' holds an impossible count")
+    histories = [
+        history and {name: unpack_numbers(history, name).tolist() for name in history}
+        for history in saved.items(record, "histories", dict, *saved.NONE)
+    ]
+    columns = {
+        **{key: unpack_numbers(record, key) for key in _VECTORS},
+        "coefs": unpack_sparse(saved.field(record, "coefs", dict)),
+        "independent": np.array(saved.items(record, "independent", bool)),
+        "iterations": np.array(iterations, dtype=np.int64),
+        "solvers": np.array(saved.items(record, "solvers", str), dtype=object),
+        "histories": np.array(histories, dtype=object),
+    }
+    multipliers = tuple(map(unpack_sparse, saved.items(record, "multipliers", dict)))
+    table = Solutions(**columns, multipliers=multipliers)
+    lengths = set(map(len, [*columns.values(), *multipliers]))
+    if lengths != {len(table)} or not len(table) or table.coefs.shape != (len(table), width):
+        raise saved.damaged("its arrays do not agree in size")
+    is_finite = np.isfinite(table.coefs).all() and np.isfinite(table.intercepts).all()
+    if not is_finite or np.isnan(table.values).any():
+        raise saved.damaged("a coefficient or a parameter's value is not a number")
+    return table

@@ -1,0 +1,131 @@
+"""Results as text and as HTML."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from cvxreg.results.fit import Fit
+    from cvxreg.results.model import Model
+    from cvxreg.results.path import Path
+
+INTERCEPT = "(Intercept)"
+#: The rows of a table that Jupyter shows unasked.
+GLANCE = 15
+
+Rows = Sequence[Sequence[str]]
+
+
+class Summary(str):
+    """Text that a prompt shows without quotes, and that Jupyter shows as tables."""
+
+    html: str
+
+    @classmethod
+    def of(cls, statement: str, facts: Mapping[str, str], rows: Rows, note: str) -> Summary:
+        """The first of ``rows`` is their heading."""
+        listed = list(facts.items())
+        lines = "\n".join(map(_printable, statement.split("\n")))
+        parts = (lines, _text(listed, "<"), _text(rows, ">"), note)
+        summary = cls("\n\n".join(filter(None, parts)))
+        summary.html = (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<pre>{_escaped(lines)}</pre>"
+            '<div style="display:flex;flex-wrap:wrap;gap:0 3em;align-items:flex-start">'
+            f"<table>{''.join(_row(row, 'td', 'left') for row in listed)}</table>"
+            f"<table><thead>{_row(rows[0], 'th', 'right')}</thead>"
+            f"<tbody>{''.join(_row(row, 'td', 'right') for row in rows[1:])}</tbody></table>"
+            f"</div><small>{_escaped(note)}</small></div>"
+        )
+        return summary
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+def summarise_fit(fit: Fit, top: int | None) -> Summary:
+    """The facts of a fit, and its ``top`` largest coefficients in the order of the columns."""
+    proof, support = fit.certificate, fit.support
+    facts = _shared_facts(fit.model, fit.params)
+    facts["non-zero"] = f"{len(support):,} of {len(fit.coef):,}"
+    facts["objective"] = f"{fit.objective:.8g}"
+    facts["solver"] = f"{fit.solver} (iterations: {fit.iterations:,})"
+    facts["gap"] = _gap(proof.gap, proof.independent)
+    if fit.multipliers:
+        facts["violation"] = f"{proof.violation:.1g}"
+        facts["multipliers"] = ", ".join(
+            f"({np.size(force):,} values)" if np.ndim(force) else f"{force:.6g}"
+            for force in fit.multipliers
+        )
+    shown = np.sort(support[np.argsort(-np.abs(fit.coef[support]), kind="stable")[:top]])
+    rows = [("column", "coef")]
+    rows += [(INTERCEPT, f"{fit.intercept:.6g}")] * fit.model.schema.intercept
+    rows += [(fit.names[j], f"{fit.coef[j]:.6g}") for j in shown]
+    hidden = {"smaller": len(support) - len(shown), "zero": len(fit.coef) - len(support)}
+    note = " and ".join(f"{number:,} {kind}" for kind, number in hidden.items() if number)
+    return Summary.of(fit.model.statement, facts, rows, note and f"Not shown: {note}.")
+
+
+def summarise_path(path: Path) -> Summary:
+    """The facts of a path, and a few of its points."""
+    unit = "knots" if path.exact else "points"
+    facts = _shared_facts(path.model, path.params)
+    facts["columns"] = f"{path.coefs.shape[1]:,}"
+    facts[unit] = f"{len(path):,}"
+    facts["solver"] = ", ".join(dict.fromkeys(path.solvers))
+    facts["worst gap"] = _gap(path.gaps.max(), bool(path.table.independent.all()))
+    shown = np.linspace(0, len(path) - 1, min(len(path), 10)).round().astype(int)
+    rows = [("point", path.parameter, "non-zero", "objective")]
+    for k in shown:
+        active = np.count_nonzero(path.coefs[k])
+        rows.append((f"{k}", f"{path.values[k]:.6g}", f"{active:,}", f"{path.objectives[k]:.6g}"))
+    note = f"{len(shown)} of {len(path):,} {unit} shown." * (len(shown) < len(path))
+    return Summary.of(path.model.statement, facts, rows, note)
+
+
+def _shared_facts(model: Model, params: Mapping[str, float]) -> dict[str, str]:
+    schema = model.schema
+    is_scaled = (schema.response_centre, schema.response_scale) != (0.0, 1.0)
+    facts = {
+        "parameters": ", ".join(f"{name} = {value:.6g}" for name, value in params.items()),
+        "response": (schema.response or "") + " (centred and scaled)" * is_scaled,
+        "classes": ", ".join(map(str, schema.classes or ())),
+        "rows": f"{model.samples:,}",
+    }
+    return {name: fact for name, fact in facts.items() if fact}
+
+
+def _gap(gap: float, independent: bool) -> str:
+    return f"{gap:.1g} ({'checked against the data' if independent else 'as the solver reports'})"
+
+
+def _printable(text: str) -> str:
+    """Without the control characters that would move a terminal's cursor."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _text(rows: Rows, align: str) -> str:
+    cells = [list(map(_printable, row)) for row in rows]
+    widths = [min(max(map(len, column)), 48) for column in zip(*cells, strict=True)]
+    layout = "  ".join(f"{{:{align if k else '<'}{width}}}" for k, width in enumerate(widths))
+    return "\n".join(layout.format(*row).rstrip() for row in cells)
+
+
+def _escaped(text: str) -> str:
+    # Notebooks find mathematics by its dollar signs, but never across elements.
+    return html.escape(text).replace("$", "<span>$</span>")
+
+
+def _row(cells: Sequence[str], tag: str, align: str) -> str:
+    tagged = (
+        f'<{tag} style="text-align:{align if k else "left"}">{_escaped(_printable(cell))}</{tag}>'
+        for k, cell in enumerate(cells)
+    )
+    return f"<tr>{''.join(tagged)}</tr>"

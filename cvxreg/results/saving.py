@@ -1,0 +1,106 @@
+"""Fits and paths to files, and back."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cvxreg.data import saved
+from cvxreg.errors import DataError
+from cvxreg.results import files, records
+from cvxreg.results.fit import Fit
+from cvxreg.results.packing import pack_numbers, unpack_numbers
+from cvxreg.results.path import ROLES, Path
+from cvxreg.results.polyline import Polyline
+from cvxreg.results.solutions import Solutions
+
+
+def save(result: Fit | Path, file: files.File) -> None:
+    """Write a result, but only once it is known that ``load`` will open it."""
+    record = _record(result)
+    try:
+        content = files.encode(record)
+        _result(files.decode(content))
+    except (TypeError, ValueError) as error:
+        raise DataError(f"Nothing was saved, since the file would not load. {error}") from error
+    files.write(file, content)
+
+
+def load(file: files.File) -> Fit | Path:
+    """Read what ``Fit.save`` or ``Path.save`` wrote. Nothing in the file is run as code.
+
+    Parameters
+    ----------
+    file : str or path
+
+    Returns
+    -------
+    Fit or Path
+        It predicts exactly as the one that was saved. It holds neither data nor its ``Problem``.
+
+    Raises
+    ------
+    DataError
+        If the file is damaged, too large, or from a newer cvxreg.
+    """
+    try:
+        return _result(files.decode(files.read(file)))
+    except DataError as error:
+        raise DataError(f"{file} cannot be loaded. {error}") from error
+    except MemoryError:
+        raise DataError(f"{file} cannot be loaded. It is too large for the memory left.") from None
+
+
+def _record(result: Fit | Path) -> dict[str, Any]:
+    own: dict[str, Any]
+    if isinstance(result, Fit):
+        own, table = {"kind": "fit"}, _as_table(result)
+    else:
+        own = {"kind": "path", "parameter": result.parameter, "role": result.role, "halfway": None}
+        table = result.table
+        if result.polyline is not None:
+            own["halfway"], table = pack_numbers(result.polyline.halfway), result.polyline.corners
+    return own | {
+        "params": records.params_record(result.params),
+        "points": records.table_record(table),
+        "model": records.model_record(result.model),
+    }
+
+
+def _as_table(fit: Fit) -> Solutions:
+    row = {
+        "values": 0.0,
+        "coefs": fit.coef,
+        "intercepts": fit.intercept,
+        "objectives": fit.objective,
+        "gaps": fit.certificate.gap,
+        "violations": fit.certificate.violation,
+        "independent": fit.certificate.independent,
+        "iterations": fit.iterations,
+        "solvers": fit.solver,
+        "seconds": fit.seconds,
+        "histories": fit.history,
+    }
+    columns = {name: np.array([entry]) for name, entry in row.items()}
+    return Solutions(**columns, multipliers=tuple(np.array([force]) for force in fit.multipliers))
+
+
+def _result(record: Any) -> Fit | Path:
+    kind = saved.field(record, "kind", str)
+    model = records.read_model(saved.field(record, "model", dict))
+    params = records.read_params(saved.field(record, "params", dict))
+    table = records.read_table(saved.field(record, "points", dict), model.schema.width)
+    if kind == "fit" and len(table) == 1:
+        return Fit.of(table, 0, model, params)
+    if kind != "path" or saved.field(record, "role", str) not in ROLES:
+        raise saved.damaged("it is neither a fit nor a path")
+    path = Path(saved.field(record, "parameter", str), params, table, model, role=record["role"])
+    if saved.field(record, "halfway", list, *saved.NONE) is None:
+        return path
+    polyline = Polyline(table, unpack_numbers(record, "halfway"))
+    before, after = table.values[:-1], table.values[1:]
+    if len(polyline.halfway) != len(before) or ((before < after).any() and (before > after).any()):
+        raise saved.damaged("its corners do not make a path")
+    return replace(path, table=polyline.knots(), polyline=polyline)
