@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -86,9 +87,14 @@ class Dataset:
     root: Dataset | None = None
 
     @classmethod
-    def of(cls, X: Any, y: Any, *, weights: Any = None, offset: Any = None) -> Dataset:
-        """Gather `(X, y)` or `(formula or Recipe, frame)`. With a frame, text names a column."""
-        source = Source.of(X, y, weights, offset)
+    def of(
+        cls, X: Any, y: Any, *, weights: Any = None, offset: Any = None, aside: Sequence[Any] = ()
+    ) -> Dataset:
+        """Gather `(X, y)` or `(formula or Recipe, frame)`. With a frame, text names a column.
+
+        Any names in `aside` are columns with another use, and are not predictors by default.
+        """
+        source = Source.of(X, y, weights, offset, aside)
         given = {"y": y, "weights": weights, "offset": offset}
         response = getattr(y, "name", None)
         if source is None:
@@ -130,6 +136,12 @@ class Dataset:
         root = (self if self.root is None else self.root) if self.source else None
         origin = self.origin[rows]
         return Dataset(X, self.y[rows], weights, offset, origin, self.response, self.source, root)
+
+    def per_row(self, values: Any, what: str) -> Column:
+        """A value for each of the user's rows, given outright or as the name of a column."""
+        if self.source is not None:
+            require_aligned({"the frame": self.source.frame, what: values})
+        return _read(values, what, len(self), self.source)
 
     def column(self, name: str) -> np.ndarray:
         """Any column of the frame, on these rows."""

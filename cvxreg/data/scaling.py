@@ -5,16 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 
-def centre_and_scale(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """The weighted mean and standard deviation, with divisor n − 1. A constant has scale 1.
+def sample_size(weights: np.ndarray) -> float:
+    """The number of rows, where whole-number weights count as repeated rows."""
+    return float(weights.sum() if (weights == np.round(weights)).all() else len(weights))
 
-    Whole-number weights count as repeated rows, so their sum is n.
-    """
+
+def centre_and_scale(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The weighted mean and standard deviation, with divisor n − 1. A constant has scale 1."""
     if values.min() == values.max():
         return float(values[0]), 1.0
-    total = weights.sum()
-    n = total if (weights == np.round(weights)).all() else len(values)
-    shares = weights / total
+    n, shares = sample_size(weights), weights / weights.sum()
     centre = shares @ values
     spread = np.abs(values - centre).max()  # divided out, so that the squares stay in range
     variance = shares @ ((values - centre) / spread) ** 2 * n / (n - 1)

@@ -30,10 +30,10 @@ class Source:
     offset: str | None
 
     @classmethod
-    def of(cls, X: Any, y: Any, weights: Any, offset: Any) -> Source | None:
+    def of(cls, X: Any, y: Any, weights: Any, offset: Any, aside: Sequence[Any]) -> Source | None:
         """What the arguments of a fit say about a frame. None if X is a matrix."""
         offset_name = offset if isinstance(offset, str) else None
-        reserved = {name for name in (y, weights, offset) if isinstance(name, str)}
+        reserved = {name for name in (y, weights, offset, *aside) if isinstance(name, str)}
         if isinstance(X, str | Recipe):
             recipe, frame = Recipe(X) if isinstance(X, str) else X, open_frame(y)
             formula = parse_formula(recipe.formula, column_names(frame), reserved)

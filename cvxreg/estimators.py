@@ -1,0 +1,275 @@
+"""Any ``Problem`` as a scikit-learn estimator."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from cvxreg.arrays import Array
+from cvxreg.data import Dataset
+from cvxreg.data.matrices import is_frame
+from cvxreg.errors import DataError, ModelError
+from cvxreg.params import lam
+from cvxreg.problem import Problem
+from cvxreg.results import Fit
+from cvxreg.terms import L1, Logistic, Squared
+
+__all__ = ["ConvexClassifier", "ConvexRegressor", "ConvexRegressorCV"]
+
+DEFAULT_LAM = 0.01
+_SPARSE = ("csr", "csc", "coo")
+
+
+class _Estimator(BaseEstimator):
+    """Holds a problem, and treats its Params as the estimator's own parameters."""
+
+    _default = Problem(Squared() + lam * L1())
+
+    def __init__(
+        self,
+        problem: Problem | None = None,
+        *,
+        lam: Any = None,
+        solver: str = "auto",
+        tol: float | None = 1e-6,
+        **params: Any,
+    ) -> None:
+        self.problem, self.lam, self.solver, self.tol = problem, lam, solver, tol
+        self._given = tuple(params)
+        for name, value in params.items():
+            setattr(self, name, value)
+
+    @property
+    def _problem(self) -> Any:
+        return self._default if self.problem is None else self.problem
+
+    def _values(self) -> dict[str, Any]:
+        """Each Param of the problem, and each further keyword, with None if it is unset."""
+        declared = self.problem.parameters if isinstance(self.problem, Problem) else ()
+        return {name: vars(self).get(name) for name in ("lam", *declared, *self._given)}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The estimator's parameters, with one for each Param of its problem."""
+        return super().get_params(deep) | self._values()
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, which may include a new problem and its Params."""
+        if "problem" in params:
+            self.problem = params["problem"]
+        super().set_params(**params)
+        own = self._get_param_names()
+        self._given = tuple(dict.fromkeys([*self._given, *(n for n in params if n not in own)]))
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        if isinstance(self.problem, Problem):
+            tags.target_tags.positive_only = self.problem.statement.response == "count"
+        return tags
+
+    def _arguments(self, sample_weight: Any) -> dict[str, Any]:
+        """The keywords for the problem, once it is known to suit this estimator."""
+        problem, is_classifier = self._problem, isinstance(self, ClassifierMixin)
+        if not isinstance(problem, Problem):
+            raise ModelError(f"problem must be a cvxreg.Problem, not {problem!r:.80}.")
+        if (problem.statement.response == "binary") != is_classifier:
+            other = "ConvexRegressor" if is_classifier else "ConvexClassifier"
+            kind = "is not" if is_classifier else "is"
+            raise ModelError(f"{problem.statement.fitting()} {kind} for classes: use {other}.")
+        values = {name: value for name, value in self._values().items() if value is not None}
+        return values | {"weights": sample_weight, "solver": self.solver, "tol": self.tol}
+
+    def _solve(self, X: Any, y: Any, sample_weight: Any) -> Fit:
+        arguments = self._arguments(sample_weight)
+        if "lam" in self._problem.parameters:
+            arguments.setdefault("lam", DEFAULT_LAM)
+        return self._problem.solve(X, y, **arguments)
+
+    def _training(self, X: Any, y: Any, **checks: Any) -> tuple[Any, Any]:
+        """A frame goes through as it is, so that its names and factors reach the problem."""
+        if not is_frame(X):
+            return validate_data(self, X, y, accept_sparse=_SPARSE, **checks)
+        validate_data(self, X, y, skip_check_array=True)
+        return X, column_or_1d(y, warn=True)
+
+    def _new(self, X: Any) -> Any:
+        check_is_fitted(self)
+        if is_frame(X) and hasattr(self, "feature_names_in_"):
+            return X  # the fit matches its columns by name
+        return validate_data(self, X, accept_sparse=_SPARSE, reset=False)
+
+
+class _Regressor(RegressorMixin, _Estimator):
+    def _keep(self, fit: Fit) -> Self:
+        self.fit_, self.coef_, self.intercept_ = fit, fit.coef.copy(), fit.intercept
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The predicted response for each row."""
+        X = self._new(X)
+        return self.fit_.predict(X)
+
+
+class ConvexRegressor(_Regressor):
+    """A regression problem as a scikit-learn estimator: by default, the lasso.
+
+    Parameters
+    ----------
+    problem : Problem, optional
+        By default ``Problem(Squared() + lam * L1())``.
+    lam : float, optional
+        0.01 by default, if the problem has this Param.
+    solver, tol
+        As for ``Problem.solve``.
+    **params : float
+        A value for each of the problem's other Params.
+
+    Attributes
+    ----------
+    fit_ : Fit
+        With the certificate, and the names of the columns.
+    coef_ : ndarray
+        One for each of ``fit_.names``.
+    intercept_ : float
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve the problem on an array, a sparse matrix or a frame."""
+        return self._keep(self._solve(*self._training(X, y, y_numeric=True), sample_weight))
+
+
+class ConvexRegressorCV(_Regressor):
+    """A regression problem whose parameters are chosen by ``Problem.cv``: by default, the lasso.
+
+    Parameters
+    ----------
+    problem : Problem, optional
+        By default ``Problem(Squared() + lam * L1())``.
+    lam, **params : float or sequence, optional
+        The values to try. One Param may be left to an automatic grid.
+    cv : int, splitter or list of (train, test)
+        The ``folds`` of ``Problem.cv``. A count shuffles the rows.
+    rule : {"best", "one_se"}
+        Which fit to keep.
+    metric, seed, n_jobs, points, solver, tol
+        As for ``Problem.cv``.
+
+    Attributes
+    ----------
+    params_ : dict
+        The chosen value of each Param.
+    cv_ : CrossValidation
+        The scores. Its path holds no training rows, so ``path.at`` keeps to the grid.
+    fit_, coef_, intercept_
+        As in ``ConvexRegressor``.
+    """
+
+    def __init__(
+        self,
+        problem: Problem | None = None,
+        *,
+        lam: Any = None,
+        cv: Any = 5,
+        rule: str = "best",
+        metric: Any = "loss",
+        seed: int | None = 0,
+        n_jobs: int | None = None,
+        points: int | None = None,
+        solver: str = "auto",
+        tol: float | None = 1e-6,
+        **params: Any,
+    ) -> None:
+        super().__init__(problem, lam=lam, solver=solver, tol=tol, **params)
+        self.cv, self.rule, self.metric = cv, rule, metric
+        self.seed, self.n_jobs, self.points = seed, n_jobs, points
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Cross-validate, and keep the chosen fit on all rows. ``groups`` stay within folds."""
+        if self.rule not in ("best", "one_se"):
+            raise ModelError(f"rule must be 'best' or 'one_se', not {self.rule!r}.")
+        X, y = self._training(X, y, y_numeric=True, ensure_min_samples=2)
+        arguments = self._arguments(sample_weight) | {"folds": self.cv, "groups": groups}
+        arguments |= {name: getattr(self, name) for name in ("metric", "seed", "n_jobs", "points")}
+        found = self._problem.cv(X, y, **arguments)
+        # Estimators are pickled and shipped, and should not take the training rows with them.
+        self.cv_ = replace(found, path=found.path and replace(found.path, job=None))
+        self.params_ = dict(getattr(found, self.rule).params)
+        return self._keep(getattr(found, self.rule))
+
+
+def _has_probabilities(estimator: ConvexClassifier) -> bool:
+    problem = estimator._problem
+    return isinstance(problem, Problem) and problem.statement.link == "logit"
+
+
+class ConvexClassifier(ClassifierMixin, _Estimator):
+    """A problem for two classes as a scikit-learn estimator: by default, the logistic lasso.
+
+    With more classes, each is fitted against the rest.
+
+    Parameters
+    ----------
+    problem : Problem, optional
+        By default ``Problem(Logistic() + lam * L1())``.
+    lam, solver, tol, **params
+        As for ``ConvexRegressor``.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, sorted.
+    fits_ : tuple of Fit
+        One for two classes, and else one for each class.
+    coef_ : ndarray
+        Fits × columns.
+    intercept_ : ndarray
+        One for each fit.
+    """
+
+    _default = Problem(Logistic() + lam * L1())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve the problem on an array, a sparse matrix or a frame."""
+        X, y = self._training(X, y)
+        check_classification_targets(y)
+        weights = Dataset.of(np.empty((len(y), 0)), np.zeros(len(y)), weights=sample_weight).weights
+        self.classes_ = np.unique(y if weights is None else y[weights > 0])
+        if len(self.classes_) == 1:
+            raise DataError(
+                f"y has only one class, {self.classes_[0]}, but a classifier needs two."
+            )
+        targets = self.classes_[1:] if len(self.classes_) == 2 else self.classes_
+        self.fits_ = tuple(self._solve(X, y == label, sample_weight) for label in targets)
+        self.coef_ = np.array([fit.coef for fit in self.fits_])
+        self.intercept_ = np.array([fit.intercept for fit in self.fits_])
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """The linear predictor: of the second of two classes, or else a column for each class."""
+        X = self._new(X)
+        eta = np.column_stack([fit.predict_linear(X) for fit in self.fits_])
+        return eta[:, 0] if len(self.fits_) == 1 else eta
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class for each row."""
+        eta = self.decision_function(X)
+        if np.isnan(eta).any():
+            row = np.argwhere(np.isnan(eta))[0, 0]
+            raise DataError(f"Row {row} has a missing value (NaN), so it has no class.")
+        return self.classes_[(eta > 0).astype(int) if eta.ndim == 1 else eta.argmax(axis=1)]
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class, rows × classes. Only a logistic loss has them."""
+        eta = self.decision_function(X)
+        if eta.ndim == 1:
+            return special.expit(np.column_stack([-eta, eta]))
+        return special.softmax(special.log_expit(eta), axis=1)

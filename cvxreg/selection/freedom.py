@@ -1,0 +1,100 @@
+"""Degrees of freedom: how far, in all, the fitted values follow the response.
+
+Where the penalties and constraints are piecewise linear, a fit lies on a flat face, and near the
+data it moves only within that face. So the count is the rank of the design on the face, or with a
+ridge the trace of the hat matrix there (Tibshirani and Taylor, 2012). A piecewise-linear loss
+moves only with the rows that it interpolates (Li and Zhu, 2008).
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cvxreg.arrays import Array, dense, linalg
+from cvxreg.errors import ModelError
+from cvxreg.program import Block, Entrywise, Interval, Kinks, Program
+
+#: Each point takes a dense decomposition, so its matrices may have this many entries at most.
+MOST_ENTRIES = 50_000_000
+#: A distance or a singular value this small, beside its scale, is zero.
+_ZERO = 1e-9
+
+
+def require_known(program: Program) -> None:
+    """Refuse a program, at one value, whose terms on the coefficients have no known count."""
+    for block in program.blocks:
+        if not (block.on_rows or block.coordinates is not None or _is_polyhedral(block)):
+            raise ModelError(
+                f"The degrees of freedom under {block.label} are not known. They are for L1, "
+                "Ridge, Fused, GeneralizedL1 and linear constraints. Use cv."
+            )
+
+
+def _is_polyhedral(block: Block) -> bool:
+    boxes = block.function.boxes
+    return isinstance(block.function, Interval) or (bool(boxes) and not any(b.c for b in boxes))
+
+
+# A budget of zero on a ridge has an infinite price, which makes NaN of the variables it spares.
+@np.errstate(invalid="ignore")
+def degrees_of_freedom(program: Program, theta: Array) -> float:
+    """At the optimum of a program with one loss, whose budgets have been given their prices."""
+    (loss,) = program.losses
+    ridge = program.coordinates().full(program.width).ridge / loss.weight
+    ridge = np.nan_to_num(ridge, posinf=np.inf)
+    free, basis = _face(program, theta, np.isinf(ridge))
+    _require_room(loss.operator.shape[0], free.sum())
+    columns, ridge = dense(loss.operator.entries[:, free]), ridge[free]
+    size = np.linalg.norm(columns, axis=0).max(initial=0)
+    if basis is not None:
+        ridge, turn = np.linalg.eigh(basis.T * ridge @ basis)
+        columns = columns @ (basis @ turn)
+        ridge = np.where(ridge > 1e-12 * ridge.max(initial=0), ridge, 0.0)
+    residuals = loss.operand(theta)
+    if not loss.function.is_smooth:
+        is_met = np.abs(residuals) <= 100 * _ZERO * program.unit + 1e-12 * loss.sizes(theta)
+        return _range(columns[is_met], size).shape[1]
+    if not ridge.any():
+        return int((np.linalg.svd(columns, compute_uv=False) > _ZERO * size).sum())
+    assert isinstance(loss.function, Entrywise)
+    roots = np.sqrt(loss.function.derivatives(residuals)[1])[:, None]
+    return _trace(roots * columns, ridge, roots.max() * size)
+
+
+def _face(program: Program, theta: Array, is_held: Array) -> tuple[Array, Array | None]:
+    """The variables that are not pinned, and a basis of their joint moves if some are tied."""
+    felt = program.having(tuple(block for block in program.blocks if block.weight), {})
+    own = felt.coordinates().full(program.width)
+    is_pinned = ((theta == 0) & (own.left < own.right)) | np.isclose(theta, own.lower, 1e-12, 0)
+    free = ~(is_held | is_pinned | np.isclose(theta, own.upper, 1e-12, 0))
+    kinks = Kinks.of_boxes(felt)
+    reach = abs(kinks.matrix).sum(axis=1) * np.abs(theta).max(initial=0)
+    ties = kinks.take(np.abs(kinks.misses(theta)) <= _ZERO * reach).matrix[:, free]
+    if not ties.nnz:
+        return free, None
+    _require_room(max(ties.shape), ties.shape[1])
+    ties = ties.toarray()
+    lengths = np.linalg.norm(ties, axis=1)
+    return free, linalg.null_space(ties[lengths > 0] / lengths[lengths > 0, None])
+
+
+def _range(columns: Array, size: float) -> Array:
+    """An orthonormal basis of the columns' span."""
+    vectors, values, _ = np.linalg.svd(columns, full_matrices=False)
+    return vectors[:, values > _ZERO * size]
+
+
+def _trace(columns: Array, ridge: Array, size: float) -> float:
+    """Of the hat matrix: 1 for each free direction, and a share for each shrunken one."""
+    plain = _range(columns[:, ridge == 0], size)
+    shrunk = columns[:, ridge > 0] / np.sqrt(ridge[ridge > 0])
+    squares = np.linalg.svd(shrunk - plain @ (plain.T @ shrunk), compute_uv=False) ** 2
+    return plain.shape[1] + float((squares / (1 + squares)).sum())
+
+
+def _require_room(height: int, width: int) -> None:
+    if height * width > MOST_ENTRIES:
+        raise ModelError(
+            f"Counting degrees of freedom needs a dense {height:,} × {width:,} matrix, past the "
+            f"limit of {MOST_ENTRIES:,} entries. Use cv."
+        )

@@ -1,0 +1,136 @@
+"""The methods by which a ``Problem`` chooses its parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from cvxreg.data import Dataset
+from cvxreg.driver import Request
+from cvxreg.errors import ModelError
+from cvxreg.program import Statement
+from cvxreg.selection.candidates import combinations
+from cvxreg.selection.criteria import select
+from cvxreg.selection.results import CrossValidation, Selection
+from cvxreg.selection.validation import cross_validate
+
+_BORROWED = {
+    **dict.fromkeys(("cv", "nfolds", "n_folds", "n_splits", "foldid"), "folds"),
+    **dict.fromkeys(("scoring", "type_measure"), "metric"),
+    "random_state": "seed",
+}
+
+
+class Selecting:
+    """``cv`` and ``select``, for a class that holds a statement."""
+
+    statement: Statement
+
+    def cv(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        folds: Any = 10,
+        groups: Any = None,
+        metric: Any = "loss",
+        seed: int | None = 0,
+        n_jobs: int | None = None,
+        points: int | None = None,
+        weights: Any = None,
+        offset: Any = None,
+        solver: str = "auto",
+        tol: float | None = 1e-6,
+        options: Mapping[str, Any] | None = None,
+        progress: bool | None = None,
+        **params: Any,
+    ) -> CrossValidation:
+        """Choose parameters by cross-validation.
+
+        Each fold learns its recipe, standardising and adaptive weights from its own rows.
+
+        Parameters
+        ----------
+        X, y, weights, offset, solver, tol, options, points, progress
+            As for ``path``.
+        folds : int, array, column name, splitter, or list of (train, test)
+            A count of random folds, which two classes share evenly; a label for each row; a
+            scikit-learn splitter; or the positions themselves.
+        groups : array or column name, optional
+            Rows with one label stay in one fold.
+        metric : str, loss or callable
+            ``"loss"`` for the problem's own, ``"mse"``, ``"mae"``, ``"misclassification"``, a
+            loss such as ``Quantile(0.9)``, or ``f(y, predicted)``. Lower is better.
+        seed : int or None
+            Seeds the folds, if a count was given.
+        n_jobs : int, optional
+            Workers, as in joblib. By default one, or as ``joblib.parallel_config`` says.
+        **params : float or sequence
+            One Param may be left to an automatic grid. Sequences make a grid of all their
+            combinations.
+
+        Returns
+        -------
+        CrossValidation
+
+        Warns
+        -----
+        UserWarning
+            If the best value is on the edge of a grid that was given, or that cannot grow.
+        """
+        for name in (_BORROWED.keys() & params.keys()) - set(self.statement.parameters):
+            raise ModelError(f"cv has no option {name!r}. Did you mean {_BORROWED[name]!r}?")
+        return cross_validate(
+            self,
+            Dataset.of(X, y, weights=weights, offset=offset, aside=(folds, groups)),
+            combinations(self.statement, params, solver=solver, tol=tol, options=options),
+            folds=folds,
+            groups=groups,
+            metric=metric,
+            seed=seed,
+            points=points,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+
+    def select(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        criterion: str = "bic",
+        noise: float | None = None,
+        points: int | None = None,
+        weights: Any = None,
+        offset: Any = None,
+        solver: str = "auto",
+        tol: float | None = 1e-6,
+        options: Mapping[str, Any] | None = None,
+        progress: bool | None = None,
+        **params: Any,
+    ) -> Selection:
+        """Choose one parameter by an information criterion, from a single path.
+
+        Parameters
+        ----------
+        X, y, weights, offset, solver, tol, options, points, progress, **params
+            As for ``path``.
+        criterion : {"bic", "aic"}
+            −2 log L, plus log n or 2 for each degree of freedom.
+        noise : float, optional
+            The standard deviation of the noise, in the response's units. By default it is
+            estimated at each fit, which needs more rows than columns.
+
+        Returns
+        -------
+        Selection
+
+        Raises
+        ------
+        ModelError
+            If the likelihood or the degrees of freedom are not known for these terms.
+        """
+        how: dict[str, Any] = {"solver": solver, "tol": tol, "options": options}
+        request = Request.of(self.statement, params, sweep=True, **how)
+        data = Dataset.of(X, y, weights=weights, offset=offset)
+        return select(self, data, request, criterion, noise, points, progress)

@@ -1,0 +1,216 @@
+"""What cross-validation and information criteria return."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cvxreg.arrays import Array, read_only
+from cvxreg.errors import ModelError
+from cvxreg.plots import selection as plots
+from cvxreg.results import Fit, Path
+from cvxreg.selection.edges import lowest_end
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curve:
+    """Held-out scores along one parameter, at one value of each of the others.
+
+    Attributes
+    ----------
+    params : dict
+        The values of the others.
+    values, mean, se : ndarray
+        As in ``CrossValidation``.
+    scores : ndarray
+        Folds × values.
+    """
+
+    params: Mapping[str, float]
+    values: Array
+    mean: Array
+    se: Array
+    scores: Array
+
+    @classmethod
+    def of(
+        cls, params: Mapping[str, float], values: Array | None, scores: Array, shares: Array
+    ) -> Curve:
+        """Pool the folds as cv.glmnet does: each counts by its share of the weight."""
+        shares = shares / shares.sum()
+        mean = shares @ scores
+        with np.errstate(invalid="ignore", over="ignore"):
+            se = np.sqrt(shares @ (scores - mean) ** 2 / (len(shares) - 1))
+        columns = [np.nan] if values is None else values, mean, np.where(np.isnan(se), np.inf, se)
+        return cls(dict(params), *map(read_only, (*columns, scores)))
+
+    def edge(self) -> int | None:
+        return lowest_end(self.mean)
+
+    def has_levelled(self, before: Curve) -> bool:
+        best, top = self.mean.argmin(), self.mean[np.isfinite(self.mean)].max()
+        return before.mean.min() - self.mean[best] <= 0.01 * self.se[best] + 1e-10 * abs(top)
+
+    def joined(self, after: Curve) -> Curve:
+        _, *columns = zip(vars(self).values(), vars(after).values(), strict=True)
+        return Curve(self.params, *(read_only(np.concatenate(pair, axis=-1)) for pair in columns))
+
+    def __repr__(self) -> str:
+        return f"Curve({self.params}, {len(self.values)} values, least mean={self.mean.min():.6g})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidation:
+    """Held-out scores along a parameter, and the fits that they choose.
+
+    Where further parameters had lists, ``values``, ``mean``, ``se``, ``one_se`` and ``path``
+    belong to the combination that scored best, and ``curves`` holds them all.
+
+    Attributes
+    ----------
+    parameter : str or None
+        The Param that was swept. With none, there is one score, and ``path`` is None.
+    metric : str
+        What the scores measure. Lower is better.
+    curve : Curve
+        The scores of the best combination, fold by fold.
+    curves : tuple of Curve
+        One for each combination.
+    best : Fit
+        The fit on all rows at the value with the least mean. A tie goes to the simpler model.
+    one_se : Fit
+        The simplest fit on all rows whose mean is within one standard error of the least.
+    path : Path
+        The fits on all rows.
+    """
+
+    parameter: str | None
+    metric: str
+    curve: Curve
+    curves: tuple[Curve, ...]
+    best: Fit
+    one_se: Fit
+    path: Path | None
+
+    @property
+    def values(self) -> Array:
+        """The parameter at each point."""
+        return self.curve.values
+
+    @property
+    def mean(self) -> Array:
+        """The folds' mean score at each value, weighted by their held-out weight."""
+        return self.curve.mean
+
+    @property
+    def se(self) -> Array:
+        """The standard error of each mean, from the spread between folds."""
+        return self.curve.se
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each candidate: its parameters, ``mean`` and ``se``."""
+        import pandas as pd
+
+        def rows(curve: Curve) -> pd.DataFrame:
+            swept = {self.parameter: curve.values} if self.parameter else {}
+            return pd.DataFrame({**curve.params, **swept, "mean": curve.mean, "se": curve.se})
+
+        return pd.concat(map(rows, self.curves), ignore_index=True)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the mean and its standard error against the parameter, and mark both choices.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            By default, those of a new figure.
+        """
+        if self.path is None:
+            raise ModelError("No parameter was swept, so there is no curve to plot.")
+        name = self.path.parameter
+        varied = [n for n in self.curve.params if len({c.params[n] for c in self.curves}) > 1]
+        own, *others = (
+            plots.Line({n: curve.params[n] for n in varied}, curve.values, curve.mean)
+            for curve in (self.curve, *(c for c in self.curves if c is not self.curve))
+        )
+        choices = {"best": self.best.params[name], "one se": self.one_se.params[name]}
+        sizes = np.count_nonzero(self.path.coefs, axis=1)
+        return plots.validation_curve(name, self.metric, own, self.se, others, sizes, choices, ax)
+
+    def __repr__(self) -> str:
+        k = self.mean.argmin()
+        where = "".join(f"{name}={value:.6g}, " for name, value in self.best.params.items())
+        simpler = ""
+        if len(self.values) > 1 and self.parameter:
+            simpler = f", one_se at {self.parameter}={self.one_se.params[self.parameter]:.6g}"
+        return (
+            f"CrossValidation({len(self.curve.scores)} folds, {where}"
+            f"{self.metric}={self.mean[k]:.6g} ± {self.se[k]:.2g}{simpler})"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection:
+    """An information criterion along a path, and the fit that it chooses.
+
+    Attributes
+    ----------
+    criterion : str
+        ``"aic"`` or ``"bic"``.
+    scores : ndarray
+        The criterion at each value. Lower is better.
+    df : ndarray
+        The degrees of freedom at each value, counting the intercept.
+    best : Fit
+        The fit with the least score. A tie goes to the simpler model.
+    path : Path
+        All the fits.
+    """
+
+    criterion: str
+    scores: Array
+    df: Array
+    best: Fit
+    path: Path
+
+    @property
+    def parameter(self) -> str:
+        """The Param that was swept."""
+        return self.path.parameter
+
+    @property
+    def values(self) -> Array:
+        """The parameter at each point."""
+        return self.path.values
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each value: the parameter, ``df`` and the criterion."""
+        import pandas as pd
+
+        columns = {self.parameter: self.values, "df": self.df, self.criterion: self.scores}
+        return pd.DataFrame(columns)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the criterion against the parameter, and mark the best value.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            By default, those of a new figure.
+        """
+        line, best = plots.Line({}, self.values, self.scores), self.best.params[self.parameter]
+        return plots.criterion_curve(self.parameter, self.criterion, line, self.df, best, ax)
+
+    def __repr__(self) -> str:
+        k = np.argmax(self.values == self.best.params[self.parameter])
+        return (
+            f"Selection({self.parameter}={self.values[k]:.6g}, "
+            f"{self.criterion}={self.scores[k]:.6g}, df={self.df[k]:.4g})"
+        )

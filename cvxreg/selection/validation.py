@@ -1,0 +1,179 @@
+"""Cross-validation: fit each fold from its own rows alone, and score the rest."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from cvxreg.arrays import Array, slices
+from cvxreg.data import Dataset, Design
+from cvxreg.driver import Job, Request
+from cvxreg.driver.grids import Grid
+from cvxreg.driver.job import design_for
+from cvxreg.errors import Error, Infeasible, ModelError, Unbounded
+from cvxreg.parallel import mapped
+from cvxreg.program import Statement
+from cvxreg.selection import edges
+from cvxreg.selection.candidates import direction, first_within, simplest_first
+from cvxreg.selection.folds import Fold, make_folds
+from cvxreg.selection.metrics import HeldOut, Metric, read_metric
+from cvxreg.selection.results import CrossValidation, Curve
+
+#: The predictions that are held at once.
+_CHUNK_ENTRIES = 1 << 21
+#: From ``cross_validate`` to the user's line.
+_USER = 3
+
+
+@dataclass(frozen=True, eq=False)
+class _Examiner:
+    """All that a worker needs to score a fold."""
+
+    statement: Statement
+    data: Dataset
+    rows: Array
+    metric: Metric
+
+    def __call__(self, task: tuple[Request, int, Fold]) -> Array:
+        request, number, fold = task
+        try:
+            design = design_for(self.statement, self.data.take(fold.training(self.rows)))
+            job = Job.of(self.statement, design, request)
+            held = self.data.take(fold.test).replay(design.schema)
+            return self._scores(job, held, request.values)
+        except Error as error:
+            error.args = (f"With fold {number} held out: {error}",)
+            raise
+
+    def _scores(self, job: Job, held: Design, values: Array | None) -> Array:
+        """The score at each value, or inf where this fold has no optimum."""
+        try:
+            table = job.solve(np.zeros(1) if values is None else values)
+        except (Infeasible, Unbounded):
+            if values is None or len(values) == 1:
+                raise
+            return self._scores_by_halves(job, held, values)
+        scores = np.empty(len(table))
+        for part in slices(len(table), max(1, _CHUNK_ENTRIES // len(held.y))):
+            eta = table.coefs[part] @ held.X.T + table.intercepts[part, None]
+            if held.offset is not None:
+                eta += held.offset
+            with np.errstate(over="ignore"):
+                scores[part] = self.metric.score(HeldOut(held, eta, job.model))
+        return np.where(np.isnan(scores), np.inf, scores)
+
+    def _scores_by_halves(self, job: Job, held: Design, values: Array) -> Array:
+        halves, failures = [], []
+        for half in np.array_split(values, 2):
+            try:
+                halves.append(self._scores(job, held, half))
+            except (Infeasible, Unbounded) as error:
+                halves.append(np.full(len(half), np.inf))
+                failures.append(error)
+        if len(failures) == 2:
+            raise failures[0]
+        return np.concatenate(halves)
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    """Scores sweeps on fixed folds."""
+
+    examiner: _Examiner
+    folds: Sequence[Fold]
+    shares: Array
+    n_jobs: int | None
+    progress: bool | None
+
+    def curves(self, requests: Sequence[Request]) -> list[Curve]:
+        tasks = [(r, number, fold) for r in requests for number, fold in enumerate(self.folds, 1)]
+        scores = mapped(
+            self.examiner, tasks, n_jobs=self.n_jobs, progress=self.progress, label="folds"
+        )
+        parts = slices(len(scores), len(self.folds))
+        return [
+            Curve.of(request.fixed, request.values, np.array(scores[part]), self.shares)
+            for request, part in zip(requests, parts, strict=True)
+        ]
+
+    def curve(self, request: Request, values: Array) -> Curve:
+        return self.curves([replace(request, values=values)])[0]
+
+
+def cross_validate(
+    problem: Any,
+    data: Dataset,
+    requests: Sequence[Request],
+    *,
+    folds: Any,
+    groups: Any,
+    metric: Any,
+    seed: int | None,
+    points: int | None,
+    n_jobs: int | None,
+    progress: bool | None,
+) -> CrossValidation:
+    """Compare the requests' sweeps, and solve the best of them on all the rows."""
+    statement, first = problem.statement, requests[0]
+    design = design_for(statement, data)
+    parts = make_folds(data, design, folds, groups, seed)
+    # A job holds a copy of the design, so only the latest is kept.
+    job = lru_cache(1)(lambda k: Job.of(statement, design, requests[k], problem))
+    if first.parameter is None and points is not None:
+        raise ModelError("points sizes an automatic grid, but no parameter is unset.")
+    grids = [job(k).grid(points) if first.parameter else None for k in range(len(requests))]
+    sweeps = [replace(r, values=g and g.values) for r, g in zip(requests, grids, strict=True)]
+    chosen = read_metric(metric, statement, design, sweeps)
+    shares = np.array([design.weights[np.searchsorted(design.rows, f.test)].sum() for f in parts])
+    trial = _Trial(_Examiner(statement, data, design.rows, chosen), parts, shares, n_jobs, progress)
+
+    curves, is_falling = trial.curves(sweeps), [False] * len(sweeps)
+    if first.parameter and first.values is None:
+        for k, curve in enumerate(curves):
+            if curve.edge() is not None:
+                score = partial(trial.curve, requests[k])
+                curves[k], is_falling[k] = edges.extended(job(k), curve, score)
+    winner = int(np.argmin([curve.mean.min() for curve in curves]))
+    curve, grid = curves[winner], grids[winner]
+    if curve.mean.min() == np.inf:
+        raise ModelError(f"No candidate has a finite score by {chosen.name} in every fold.")
+    if grid is None:
+        fit = job(winner).fit()
+        return CrossValidation(None, chosen.name, curve, tuple(curves), fit, fit, None)
+
+    path = job(winner).path(Grid(curve.values, grid.null), progress and None)
+    order = simplest_first(path)
+    best = first_within(order, curve.mean)
+    fits = path[best], path[first_within(order, curve.mean, curve.se[best])]
+    result = CrossValidation(path.parameter, chosen.name, curve, tuple(curves), *fits, path)
+    for name in [path.parameter] * is_falling[winner] + _on_edges(statement, requests, result):
+        edges.warn_of_edge(name, result.best.params[name], _USER)
+    if first.values is not None and (lost := curve.values[curve.mean == np.inf]).size:
+        warnings.warn(
+            f"{path.parameter} = {lost[0]:.4g} has no optimum or no finite score in some fold, so "
+            f"its mean is inf ({len(lost)} of {len(curve.values)} values).",
+            stacklevel=_USER,
+        )
+    return result
+
+
+def _on_edges(
+    statement: Statement, requests: Sequence[Request], result: CrossValidation
+) -> list[str]:
+    """The parameters whose best value is at an end of the list that was given."""
+    first, best = requests[0], result.best.params
+    lists = {name: np.unique([r.fixed[name] for r in requests]) for name in first.fixed}
+    # A few values of a share or a shape are alternatives, and not a search along a line.
+    lists = {
+        name: v for name, v in lists.items() if len(v) > 2 and direction(statement, best, name, v)
+    }
+    if first.parameter and first.values is not None:
+        lists[first.parameter] = first.values
+    return [
+        name for name, values in lists.items() if edges.is_open_end(statement, best, name, values)
+    ]
