@@ -11,9 +11,11 @@ from cvxreg.errors import (
     NotConverged,
     Unbounded,
 )
+from cvxreg.inference import compare
 from cvxreg.params import Param, lam, t
 from cvxreg.problem import Problem
-from cvxreg.results import Certificate, Event, Fit, Path
+from cvxreg.results import Certificate, Event, Fit, Path, load
+from cvxreg.selection import CrossValidation
 from cvxreg.terms import (
     L1,
     Absolute,
@@ -56,6 +58,7 @@ __all__ = [
     "Certificate",
     "Chebyshev",
     "Constraint",
+    "CrossValidation",
     "DataError",
     "DualBox",
     "EpsilonInsensitive",
@@ -92,8 +95,10 @@ __all__ = [
     "Squared",
     "SumTo",
     "Unbounded",
+    "compare",
     "datasets",
     "lam",
+    "load",
     "split",
     "t",
 ]

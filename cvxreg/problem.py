@@ -15,13 +15,15 @@ from cvxreg.driver.export import Exported, export
 from cvxreg.driver.job import design_for
 from cvxreg.driver.request import read_parameters
 from cvxreg.errors import ModelError, suggestion
+from cvxreg.inference import Inferring
 from cvxreg.program import Statement
 from cvxreg.results import Fit, Path
+from cvxreg.selection import Selecting
 from cvxreg.terms import Box, Budget, Constraint, Sum
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class Problem:
+class Problem(Selecting, Inferring):
     """A regression problem: losses and penalties to minimise, under constraints.
 
     It is immutable, holds no data, pickles, and prints as its mathematics.

@@ -83,6 +83,8 @@ class Dual:
                 # Scaled columns have a weighted root mean square near 1.
                 weights = block.function.weights if block.function.is_entrywise else 1 / u.shape[1]
                 size = size + np.sqrt(np.einsum("ki,ki->k", u, u / weights))[:, None]
+                if block.function.is_quadratic:  # its slopes carry the rounding of the target
+                    size = size + block.weight * np.sqrt(np.sum(weights * block.target**2)) / 10
             else:
                 size = size + block.operator.magnitudes.adjoint(np.abs(u))[:, columns]
         return _ROUNDING * size

@@ -15,6 +15,7 @@ from cvxreg.data import Dataset, Design
 from cvxreg.driver import exact, extremes, grids
 from cvxreg.driver.request import MOST_POINTS, Request
 from cvxreg.driver.solver import Solved, Solver
+from cvxreg.engines.select import needs_rows
 from cvxreg.errors import ModelError
 from cvxreg.params import names_in
 from cvxreg.program import Program, Scaling, Statement, bind
@@ -55,8 +56,9 @@ class Job:
             else float(np.sort(request.values)[(len(request.values) - 1) // 2])
         )
         sample = {request.parameter: typical} if request.parameter else {}
+        pilot, keep_rows = pilot_on(statement, design, request), needs_rows(request.settings.solver)
         program, scaling = bind(
-            statement, design, request.fixed, sample, pilot_on(statement, design, request)
+            statement, design, request.fixed, sample, pilot, keep_rows=keep_rows
         )
         has_offset = design.offset is not None
         model = Model(

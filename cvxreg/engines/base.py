@@ -39,6 +39,8 @@ class Engine:
     takes_budgets: ClassVar[bool] = False
     #: False if it runs a fixed schedule, so that its gap must be measured against another's optimum.
     seeks_optimum: ClassVar[bool] = True
+    #: True if it must see the rows themselves, even where a few others have the same squares.
+    needs_rows: ClassVar[bool] = False
     #: The options that it understands, with their defaults. None if it checks them itself.
     defaults: ClassVar[Mapping[str, Any] | None] = {}
 

@@ -6,17 +6,26 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cvxreg.arrays import cp
-from cvxreg.engines.base import Engine, Settings
+from cvxreg.engines.active_set import ActiveSet
+from cvxreg.engines.active_set.stack import why_curved
+from cvxreg.engines.base import Engine, ExactEngine, Settings
+from cvxreg.engines.boosting import Boosting
 from cvxreg.engines.budget import Budgeted
 from cvxreg.engines.conic import Conic
+from cvxreg.engines.descent import Descent
+from cvxreg.engines.homotopy import Homotopy
+from cvxreg.engines.lifted import Lifted
+from cvxreg.engines.network import Network
+from cvxreg.engines.simplex import Simplex
 from cvxreg.errors import ModelError, suggestion
 from cvxreg.program import Program
-from cvxreg.program.pricing import budget_as_price
+from cvxreg.program.lifting import Lifting, why_not_liftable
+from cvxreg.program.pricing import budget_as_price, line_of, sweeps_only_bounds
 
 #: What "auto" tries, fastest first.
-AUTOMATIC: tuple[type[Engine], ...] = (Conic,)
+AUTOMATIC: tuple[type[Engine], ...] = (Homotopy, Simplex, Descent, ActiveSet, Conic)
 #: Engines that run only when they are named.
-ON_REQUEST: tuple[type[Engine], ...] = ()
+ON_REQUEST: tuple[type[Engine], ...] = (Boosting, Network)
 
 _BY_NAME = {engine.name: engine for engine in (*AUTOMATIC, *ON_REQUEST)}
 _BUNDLED_SOLVERS = ("osqp", "clarabel", "scs", "highs")
@@ -69,11 +78,47 @@ def chain(program: Program, solver: str, typical: float) -> list[Choice]:
             for engine in engines
             if not (refusal(engine, program, typical) or engine.is_outrun(program))
         ]
-        return able + [Choice(Conic, name) for name in _LAST_RESORTS]
+        return able[:1] + able + [Choice(Conic, name) for name in _LAST_RESORTS]
     engine = _BY_NAME.get(solver, Conic)
     if reason := refusal(engine, program, typical):
         raise ModelError(f"solver={solver!r} cannot take this problem: {reason}.")
-    return [Choice(engine, solver)] * (3 if engine is Conic else 1)
+    return [Choice(engine, solver)] * (3 if engine.seeks_optimum else 1)
+
+
+def needs_rows(solver: str) -> bool:
+    return _BY_NAME.get(solver, Conic).needs_rows
+
+
+def exact_engine(program: Program, typical: float, settings: Settings) -> ExactEngine:
+    """An engine that can follow this path from knot to knot, or a ModelError that says why none can."""
+    lines = [line_of(bound) for bound in program.bounds.values()]
+    is_priced = len(lines) == 1 and sweeps_only_bounds(program) and bool(lines[0] and lines[0][1])
+    is_lifted = bool(lines) and not is_priced
+    reason = why_not_liftable(program) if is_lifted else None
+    straight = program
+    if is_priced:
+        straight = budget_as_price(program, next(iter(program.bounds)))
+    elif is_lifted and not reason:
+        straight = Lifting.of(program).program
+    if reason := reason or why_curved(straight, typical):
+        raise ModelError(
+            f"There is no exact path, since {reason}. Leave out exact=True for a grid."
+        )
+
+    able = [ActiveSet] if is_lifted else [e for e in AUTOMATIC if issubclass(e, ExactEngine)]
+    if settings.solver not in ("auto", *(engine.name for engine in able)):
+        names = ", ".join(repr(engine.name) for engine in able)
+        raise ModelError(
+            f"solver={settings.solver!r} cannot follow this exact path. Use 'auto', or {names}."
+        )
+    for engine in able:
+        if settings.solver in ("auto", engine.name) and not (
+            reason := engine.declines(straight, typical)
+        ):
+            if is_priced:
+                return Budgeted(engine, program, settings)
+            return (Lifted if is_lifted else engine)(program, settings)
+    raise ModelError(f"solver={settings.solver!r} cannot follow this exact path: {reason}.")
 
 
 def verdicts(program: Program, typical: float) -> dict[str, str | None]:

@@ -31,11 +31,13 @@ def bind(
     pilot: Callable[[Any], Array],
     *,
     user_units: bool = False,
+    keep_rows: bool = False,
 ) -> tuple[Program, Scaling]:
     """The program, and the way back from its variables to the user's.
 
     ``fixed`` holds the parameters that have one value, and ``sample`` a legal value for each of
-    the others. With ``user_units``, the variables are the coefficients themselves.
+    the others. With ``user_units``, the variables are the coefficients themselves. With
+    ``keep_rows``, least squares is not compressed.
     """
     parts = [
         Part(substitute(weight, fixed), term.at(fixed), index)
@@ -46,7 +48,7 @@ def bind(
         for i, part in enumerate(parts)
         if isinstance(part.term, Loss)
     }
-    rows = _Rows(design, losses, sample, user_units)
+    rows = _Rows(design, losses, sample, user_units, keep_rows)
     spreads = standard_deviations(design) if statement.standardize else np.ones(design.X.shape[1])
     columns = Columns(design.schema, lambda problem: pilot(problem) * spreads)
 
@@ -94,6 +96,7 @@ class _Rows:
         losses: Mapping[int, Function],
         sample: Mapping[str, float],
         user_units: bool,
+        keep_rows: bool,
     ) -> None:
         n, p = design.X.shape
         self.width = p + design.intercept
@@ -106,7 +109,7 @@ class _Rows:
 
         first = next(iter(losses.values()))
         self.is_compressed = (
-            not user_units
+            not (user_units or keep_rows)
             and compression.is_worthwhile(design)
             and all(_is_least_squares(function) for function in losses.values())
         )

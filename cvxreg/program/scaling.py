@@ -39,6 +39,11 @@ class Scaling:
             return coefs, np.zeros(len(theta))
         return coefs, theta[:, width] + self.level - active @ self.centres[used]
 
+    def variables(self, coefs: Array, intercepts: Array) -> Array:
+        """The inverse of ``coefficients``."""
+        levels = intercepts - self.level + coefs @ self.centres
+        return np.column_stack([coefs * self.scales, *[levels] * self.intercept])
+
 
 def column_centres(design: Design) -> Array:
     """The means, taken exactly for a constant column so that centring leaves true zeros."""

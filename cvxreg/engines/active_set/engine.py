@@ -1,0 +1,238 @@
+"""Minimise a sum of scalar pieces, each a kink or a parabola with straight tails.
+
+On the face where the pinned kinks hold, take Newton's step, or a flat direction if one falls,
+and search exactly along it. A search that ends on a kink pins it. At the face's minimum, release
+the pin whose multiplier is furthest outside its box; if none is outside, the point is optimal.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cvxreg.arrays import Array, LazyModule, divide
+from cvxreg.engines.active_set.face import Curvature, Face
+from cvxreg.engines.active_set.stack import Boxes, Stack, first_without_boxes
+from cvxreg.engines.base import Settings
+from cvxreg.engines.newton import newton_step
+from cvxreg.engines.ranging import Extension, Ranging
+from cvxreg.engines.ties import nudges
+from cvxreg.program import Points, Program
+
+kernel = LazyModule("cvxreg.engines.active_set.kernel")
+
+_ROUNDING = 2e-14
+_SLACK = 1e-11
+#: Dense factors of this many variables are its limit, and a tenth of that its practical one.
+_MOST_FREE = 4000
+_MOST_FREE_WHEN_FAST = 300
+
+
+class ActiveSet(Ranging):
+    """Carries its face from one value to the next."""
+
+    name = "active-set"
+
+    @classmethod
+    def declines(cls, program: Program, typical: float) -> str | None:
+        fixed = program.at(typical)
+        reason = first_without_boxes(fixed)
+        if not reason and _unheld(fixed) > _MOST_FREE:
+            return f"it factors densely, and over {_MOST_FREE:,} coefficients have no L1 or bound"
+        return reason
+
+    @classmethod
+    def is_outrun(cls, program: Program) -> str | None:
+        height = max((block.operator.shape[0] for block in program.losses), default=0)
+        if max(_unheld(program), min(height, program.width) / 3) > _MOST_FREE_WHEN_FAST:
+            return "CVXPY's sparse factors are faster with this many coefficients"
+        return None
+
+    def __init__(self, program: Program, settings: Settings) -> None:
+        super().__init__(program, settings)
+        self._is_started = False
+
+    def _start(self, value: float) -> None:
+        """From the empty model, with every kink of the penalties that it lies on pinned."""
+        stack = self.stack = Stack(self.program, value)
+        boxes = stack.boxes(value)
+        outward = np.where(boxes.is_wall, np.sign(boxes.upper + boxes.lower), 1.0)
+        is_nudged = (boxes.c == 0) & (stack.sources < stack.height)
+        self._nudges = is_nudged * outward * nudges(len(outward), self.program.unit, self.settings)
+        self.theta = self.program.at(value).origin.copy()
+        is_on = (stack.apply(self.theta) == boxes.knot) & (boxes.c == 0) & ~stack.on_rows
+        self.face = Face(stack, np.flatnonzero(is_on & (boxes.lower < boxes.upper)))
+        self.curvature = Curvature(stack)
+        self.sides = np.ones(len(outward))
+        self._is_started = True
+
+    def trace(self, values: Array) -> Iterator[Points]:
+        for value in values:
+            self._is_started &= self.settings.warm_start
+            if (steps := self.settle(value)) is None:
+                yield Points.failed(value, self.program.width)
+            else:
+                theta, u, _, _ = self._on_face(self._boxes)
+                yield Points.one(value, theta, steps, duals=self.stack.duals(u))
+
+    @np.errstate(invalid="ignore")
+    def settle(self, value: float) -> int | None:
+        if not self._is_started:
+            self._start(value)
+        self._boxes = self.stack.boxes(value)
+        boxes = self._boxes._replace(knot=self._boxes.knot + self._nudges)
+        self.theta = self.face.restore(self.theta, boxes.knot)
+        steps = 0
+        if self._take_sides(boxes):
+            steps = self._descend(boxes.breaches_only())
+            if steps is not None and self._take_sides(boxes):
+                steps = None
+        more = None if steps is None else self._descend(boxes)
+        self._is_started = more is not None
+        return None if steps is None or more is None else steps + more
+
+    def _take_sides(self, boxes: Boxes) -> bool:
+        """Put each piece on the side where it lies. True if that breaches a constraint."""
+        z = self.z = self.stack.apply(self.theta) - boxes.knot
+        sides = np.where(
+            z > boxes.c * boxes.upper, 1.0, np.where(z < boxes.c * boxes.lower, -1.0, 0.0)
+        )
+        is_kink, is_wall = boxes.c == 0, boxes.is_wall
+        is_on = np.abs(z) <= 1e-14 * np.abs(self.theta).max(initial=0)
+        allowed = np.where(is_wall, -np.sign(boxes.upper + boxes.lower), np.sign(self.sides + 0.5))
+        self.sides = np.where(is_kink, np.where(is_on, allowed, np.sign(z)), sides)
+        self.sides[self.face.pinned] = 0.0
+        return bool((is_wall & (self.sides == -allowed)).any())
+
+    def _bend(self, boxes: Boxes) -> None:
+        self._curvatures = divide(self.sides == 0, boxes.c)
+        self.curvature.set(self._curvatures)
+
+    def _gradient(self, boxes: Boxes, z: Array) -> tuple[Array, Array]:
+        u = np.empty(len(z))
+        kernel.slopes(boxes, z, self.sides, u)
+        return u, self.stack.adjoint(u)
+
+    def _noise(self, u: Array) -> Array:
+        """How large the gradient of each variable could be from rounding alone."""
+        stack = self.stack
+        sizes = stack.by_source(
+            np.abs(u) + self._curvatures * np.abs(self.theta).max(initial=0) / 10
+        )
+        shared = sizes[: stack.height].sum()
+        return _ROUNDING * (shared + sizes[stack.height :])
+
+    def _newton(self, gradient: Array, noise: Array) -> tuple[Array, Array | None]:
+        """Newton's step on the face, and a flat direction that falls, if one does."""
+        free, basis = self.face.free, self.face.basis
+        steps = np.zeros((2, len(gradient)))
+        if len(free) == len(self.face.pins):
+            return steps[0], None
+        hessian, sizes = self.curvature.on(free)
+        if basis is None:
+            step, flat = newton_step(hessian, sizes, gradient[free], noise[free])
+        else:
+            reduced = basis.T @ hessian @ basis, sizes @ basis**2, gradient[free] @ basis
+            step, flat = newton_step(*reduced, noise[free] @ np.abs(basis))
+            step, flat = basis @ step, None if flat is None else basis @ flat
+        steps[0, free] = step
+        if flat is None:
+            return steps[0], None
+        steps[1, free] = flat
+        return steps[0], steps[1]
+
+    def _descend(self, boxes: Boxes) -> int | None:
+        stack, face = self.stack, self.face
+        self._bend(boxes)
+        u, gradient = self._gradient(boxes, self.z)
+        noise, is_stationary = self._noise(u), False
+        for steps in range(500 + 100 * min(stack.width, stack.height + 10) + 5 * stack.width):
+            if is_stationary:
+                if not self._release_worst(boxes, gradient, noise):
+                    return steps
+                noise = self._noise(u) if steps % 16 == 0 else noise
+            step, flat = self._newton(gradient, noise)
+            direction = step if flat is None else flat
+            slope, size = gradient @ direction, np.abs(direction)
+            if not slope < -noise @ size:
+                if is_stationary:  # the pin just released was held by rounding
+                    noise = noise * 4
+                is_stationary = True
+                continue
+            dz = stack.apply(direction)
+            length, stop, kinks, bends = kernel.line_search(
+                boxes, self.z, dz, self.sides, slope, 1e-14 * size.max()
+            )
+            if not np.isfinite(length):
+                return None
+            self.theta += length * direction
+            if stop >= 0:
+                face.pin(stop)
+                if stack.sources[stop] >= stack.height:
+                    self.theta[stack.sources[stop] - stack.height] = boxes.knot[stop]
+                self.z[stop] = 0.0
+            if bends:
+                self._bend(boxes)
+            u, gradient = self._gradient(boxes, self.z)
+            is_newton = flat is None and stop < 0 and not (kinks or bends)
+            is_stationary = is_newton or len(face.free) == len(face.pins)
+        return None
+
+    def _release_worst(self, boxes: Boxes, gradient: Array, noise: Array) -> bool:
+        """Release a pin whose multiplier is outside its box, and add its slope to the gradient."""
+        stack, pinned, forces = self.stack, self.face.pinned, self.face.forces(gradient)
+        held = np.minimum(np.maximum(forces, boxes.lower[pinned]), boxes.upper[pinned])
+        excess = np.abs(forces - held) - _SLACK * np.abs(held)
+        if not len(excess) or excess.max() <= 10 * noise.min():
+            return False
+        worst = excess.argmax()
+        piece, source = pinned[worst], stack.sources[pinned[worst]]
+        self.face.release(piece)
+        self.sides[piece] = np.sign(forces[worst] - held[worst])
+        if source < stack.height:
+            gradient += held[worst] * stack.rows([source])[0]
+        else:
+            gradient[source - stack.height] += held[worst]
+        return True
+
+    def _on_face(self, boxes: Boxes) -> tuple[Array, Array, Array, float]:
+        """θ, the slopes and the operands with the sides as they are, and how steep a flat way is."""
+        theta = self.face.restore(self.theta, boxes.knot)
+        z = self.stack.apply(theta) - boxes.knot
+        u, gradient = self._gradient(boxes, z)
+        step, flat = self._newton(gradient, 10 * self._noise(u))
+        if step.any():
+            theta, z = theta + step, z + self.stack.apply(step)
+            u, gradient = self._gradient(boxes, z)
+        u[self.face.pinned] = self.face.forces(gradient)
+        theta[
+            (np.abs(theta) <= 1e-13 * np.abs(theta).max(initial=self.program.unit / 100))
+            & (self.face.holders < 0)
+        ] = 0.0
+        return theta, u, z, 0.0 if flat is None else float(np.abs(flat).max())
+
+    @np.errstate(invalid="ignore")
+    def extend(self, value: float) -> Extension:
+        boxes = self.stack.boxes(value)
+        theta, u, z, fall = self._on_face(boxes)
+        sides, is_inside = self.sides, self.sides == 0
+        edge = np.where(boxes.c > 0, boxes.c * np.where(sides > 0, boxes.upper, boxes.lower), 0.0)
+        beyond = np.where(self._boxes.lower < self._boxes.upper, sides * (z - edge), 0.0)[
+            ~is_inside
+        ]
+        within = np.concatenate(
+            [(u - boxes.lower)[is_inside], (boxes.upper - u)[is_inside], [-fall]]
+        )
+        sizes = np.abs(theta).max(initial=self.program.unit / 100), self._noise(u).min()
+        noise = np.repeat([1e-12 * sizes[0], 10 * sizes[1]], [len(beyond), len(within)])
+        return Extension(theta, self.stack.duals(u), np.concatenate([beyond, within]), noise)
+
+
+def _unheld(program: Program) -> int:
+    """How many variables have no kink of their own to start on."""
+    is_held = np.zeros(program.width, dtype=bool)
+    for block in program.blocks:
+        if (own := block.coordinates) is not None:
+            is_held |= (own.left < own.right) | (own.lower == 0) | (own.upper == 0)
+    return int(np.count_nonzero(~is_held))

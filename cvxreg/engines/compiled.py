@@ -1,0 +1,102 @@
+"""How hot loops are compiled, and the few that several engines share.
+
+Importing this module imports numba, so engines load their kernels on first use.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+
+from cvxreg.arrays import Array
+
+Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+
+# Sums may be reordered, so that they vectorise. Infinities keep their meaning.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract"},
+    "error_model": "numpy",
+}
+
+
+def kernel(function: Kernel) -> Kernel:
+    """Compile a function that Python calls, and keep the result on disk if anywhere is writable."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:
+        return numba.njit(**_OPTIONS)(function)
+
+
+def part(function: Kernel) -> Kernel:
+    """Compile a function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+class _Herald(event.Listener):
+    """Says once why the first call is slow."""
+
+    has_spoken = False
+
+    def on_start(self, happening: Any) -> None:
+        module = happening.data["dispatcher"].py_func.__module__
+        if not self.has_spoken and module.startswith("cvxreg."):
+            self.has_spoken = True
+            logging.getLogger("cvxreg").warning(
+                "cvxreg is compiling an engine for this machine. Later runs reuse it."
+            )
+
+    def on_end(self, happening: Any) -> None:
+        """Nothing more to say."""
+
+
+event.register("numba:compile", _Herald())
+
+
+@part
+def dot(x: Array, y: Array, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += x[i] * y[i]
+    return total
+
+
+@part
+def add_multiple(y: Array, factor: float, x: Array, count: int) -> None:
+    """y += factor · x."""
+    for i in range(count):
+        y[i] += factor * x[i]
+
+
+@part
+def sift(times: Array, items: Array, place: int, count: int) -> None:
+    """Restore a heap of items, earliest first, below one place."""
+    time, item = times[place], items[place]
+    while 2 * place + 1 < count:
+        child = 2 * place + 1
+        if child + 1 < count and times[child + 1] < times[child]:
+            child += 1
+        if time <= times[child]:
+            break
+        times[place], items[place] = times[child], items[child]
+        place = child
+    times[place], items[place] = time, item
+
+
+@part
+def heapify(times: Array, items: Array, count: int) -> None:
+    for place in range(count // 2 - 1, -1, -1):
+        sift(times, items, place, count)
+
+
+@part
+def pop(times: Array, items: Array, count: int) -> tuple[float, int]:
+    """Take the earliest item from a heap, which is then one shorter."""
+    time, item = times[0], items[0]
+    times[0], items[0] = times[count - 1], items[count - 1]
+    sift(times, items, count - count, count - 1)
+    return time, item

@@ -1,0 +1,197 @@
+"""Least squares under a weighted L1 penalty or budget, by following the path from λ_max."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cvxreg.arrays import Array, LazyModule, dense, divide, slices
+from cvxreg.engines import screening, shapes
+from cvxreg.engines.base import ExactEngine, Settings, stack_height
+from cvxreg.engines.homotopy.factor import Factor
+from cvxreg.program import Points, Program
+from cvxreg.program.pricing import is_proportional, sweeps_only_bounds
+
+kernel = LazyModule("cvxreg.engines.homotopy.kernel")
+
+_ABOVE_ALL = 1e300
+_KNOTS_PER_CALL = 128
+#: With more rows and more columns than this, knots cost more than coordinate descent does.
+_MOST_ACTIVE = 700
+
+
+class Homotopy(ExactEngine):
+    """Every point is read off the knots, which are found once and only as far as they are needed."""
+
+    name = "homotopy"
+    takes_budgets = True
+
+    @classmethod
+    def declines(cls, program: Program, typical: float) -> str | None:
+        if not program.losses:
+            return "it needs a loss"
+        for block in program.losses:
+            if block.function.varies or not block.function.is_quadratic:
+                return f"it takes squared loss only, not {block.label}"
+            if block.is_swept or block.constraint is not None or not block.weight:
+                return "it sweeps the penalty, not the loss"
+        if program.varies:
+            return "it sweeps only a weight or a budget"
+        penalties = [b for b in program.blocks if not b.on_rows and not b.function.is_constraint]
+        if program.bounds:
+            is_single = len(program.bounds) == 1 and sweeps_only_bounds(program)
+            is_single &= all(block.constraint is not None for block in penalties)
+        else:
+            is_single = not program.parameter or all(is_proportional(b.weight) for b in penalties)
+        reason = shapes.not_weighted_l1(program) or shapes.too_sparse(program)
+        return reason or (
+            None if is_single else "it needs all the L1 terms under one λ or one budget"
+        )
+
+    @classmethod
+    def is_outrun(cls, program: Program) -> str | None:
+        operator = program.losses[0].operator
+        if min(operator.shape) > _MOST_ACTIVE and any(b.coordinates for b in program.blocks):
+            return f"descent is faster with over {_MOST_ACTIVE} rows and columns"
+        return None
+
+    def __init__(self, program: Program, settings: Settings) -> None:
+        super().__init__(program, settings)
+        unit = program.at(1.0).lagrangian(dict.fromkeys(program.bounds, 1.0))
+        first = unit.losses[0]
+        weights = sum(b.weight * b.function.weights / b.function.boxes[0].c for b in unit.losses)
+        self.columns, self.target = dense(first.operator.entries).T, np.asarray(first.target)
+        if np.ndim(weights):
+            self.columns, self.target = (
+                self.columns * np.sqrt(weights),
+                self.target * np.sqrt(weights),
+            )
+        self.columns = np.ascontiguousarray(self.columns)
+        self.penalty = unit.coordinates()
+        slopes = shapes.signed_slopes(self.penalty, (program.width,))
+        self.left, self.right = (side / (1.0 if np.ndim(weights) else weights) for side in slopes)
+        self._may_screen = settings.attempt is None and program.width > 4 * len(self.target)
+        self._restart()
+
+    def _restart(self) -> None:
+        self.factor = Factor.empty(self.target, self.program.width)
+        #: The knots so far: λ, and θ on the columns that have been active.
+        self.lams, self.used, self.thetas = (
+            np.empty(0),
+            np.empty(0, dtype=np.intp),
+            np.empty((0, 0)),
+        )
+        self._strain: Array | None = None
+        self._reported = 0
+
+    def trace(self, values: Array) -> Iterator[Points]:
+        for rows in slices(
+            len(values), stack_height(self.program) if self.settings.warm_start else 1
+        ):
+            if not self.settings.warm_start:
+                self._restart()
+            yield from self._read(values[rows])
+
+    def _read(self, values: Array) -> Iterator[Points]:
+        if self.program.bounds:
+            ((index, bound),) = self.program.at(values).bounds.items()
+            wanted = np.broadcast_to(bound, len(values))
+            while (keys := self._spends())[-1:].sum() <= wanted.max() and self._advance(0.0):
+                pass
+            is_reached = wanted >= 0 if self._has_reached(0.0) else wanted <= keys[-1:].sum()
+        else:
+            wanted = -values if self.program.parameter else -np.ones(len(values))
+            while self._advance(-wanted.max()):
+                pass
+            keys = -self.lams
+            is_reached = wanted <= keys.max(initial=-np.inf)
+        if not len(keys) or not is_reached.all():
+            yield from (Points.failed(value, self.program.width) for value in values)
+            return
+        after = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+        before = np.maximum(after - 1, 0)
+        back = np.clip(divide(keys[after] - wanted, keys[after] - keys[before]), 0, 1)
+        theta = np.zeros((len(values), self.program.width))
+        theta[:, self.used] = self.thetas[after] + back[:, None] * (
+            self.thetas[before] - self.thetas[after]
+        )
+        lams = self.lams[after] + back * (self.lams[before] - self.lams[after])
+        passed = np.maximum.accumulate(np.append(self._reported, after + 1))
+        self._reported = passed[-1]
+        yield Points(
+            values, theta, np.diff(passed), multipliers=dict.fromkeys(self.program.bounds, lams)
+        )
+
+    def _spends(self) -> Array:
+        return np.maximum.accumulate(self.penalty.take(self.used).values(self.thetas).sum(axis=1))
+
+    def corners(self, start: float, end: float) -> Iterator[Points]:
+        self._may_screen = False
+        yield from self.trace(np.array([start]))
+        done = 0
+        while True:
+            is_going = self._advance(end)
+            for lams in np.array_split(self.lams[done:], 1 + (len(self.lams) - done) // 64):
+                if (lams < start).any():
+                    yield from self.trace(lams[lams < start])
+            done = len(self.lams)
+            if not is_going:
+                break
+        if not self._has_reached(end):
+            yield Points.failed(end, self.program.width)
+
+    def _has_reached(self, end: float) -> bool:
+        return bool(len(self.lams) and self.lams[-1] <= end)
+
+    def _advance(self, end: float) -> bool:
+        """Find some more knots above ``end``. False if there are none, or if the pivots stall."""
+        if self._has_reached(end):
+            return False
+        if self._may_screen and len(self.lams) and self.lams[-1] > 1e-4 * self.lams[0]:
+            return self._screened_round(max(end, screening.ROUND * self.lams[-1]))
+        room = 1 if self._may_screen and not len(self.lams) else _KNOTS_PER_CALL
+        lams, thetas = self._follow(slice(None), self.factor, end, room)
+        return self._keep(lams, thetas, np.arange(self.program.width))
+
+    def _follow(
+        self, chosen: Array | slice, factor: Factor, end: float, room: int
+    ) -> tuple[Array, Array]:
+        columns = self.columns[chosen]
+        lams, thetas = np.empty(room), np.zeros((room, len(columns)))
+        lam = self.lams[-1] if len(self.lams) else _ABOVE_ALL
+        slopes = self.left[chosen], self.right[chosen]
+        count = kernel.follow(columns, self.target, *slopes, factor, lam, end, lams, thetas)
+        return lams[:count], thetas[:count]
+
+    def _screened_round(self, end: float) -> bool:
+        width = self.program.width
+        if self._strain is None:
+            self._strain = self._strains(self.factor, self.lams[-1])
+        is_active = np.zeros(width, dtype=bool)
+        is_active[self.factor.columns] = True
+        is_chosen = screening.shortlist(self._strain, is_active)
+        while True:
+            chosen = np.flatnonzero(is_chosen)
+            factor = self.factor.within(chosen)
+            lams, thetas = self._follow(chosen, factor, end, _KNOTS_PER_CALL)
+            if not len(lams):
+                return False
+            self._strain = self._strains(factor, lams[-1])
+            if not (self._strain[~is_chosen] > screening.MARGIN).any():
+                self.factor = factor.among(chosen, width)
+                return self._keep(lams, thetas, chosen)
+            is_chosen |= self._strain > 0.8 * screening.MARGIN
+
+    def _strains(self, factor: Factor, lam: float) -> Array:
+        pull = self.columns @ (factor.residual / lam + factor.drift)
+        return screening.strains(pull, self.left, self.right)
+
+    def _keep(self, lams: Array, thetas: Array, chosen: Array) -> bool:
+        active = np.flatnonzero(thetas.any(axis=0))
+        used = np.union1d(self.used, chosen[active])
+        table = np.zeros((len(self.lams) + len(lams), len(used)))
+        table[: len(self.lams), np.searchsorted(used, self.used)] = self.thetas
+        table[len(self.lams) :, np.searchsorted(used, chosen[active])] = thetas[:, active]
+        self.lams, self.used, self.thetas = np.append(self.lams, lams), used, table
+        return len(lams) > 0

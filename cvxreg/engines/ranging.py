@@ -1,0 +1,90 @@
+"""An exact path from any active-set method: solve, then see how far that active set stays optimal.
+
+While the active set is fixed, θ, the duals and every optimality condition are straight in the
+parameter. So two evaluations give the whole piece, and the first condition to fail gives its end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.engines.base import ExactEngine
+from cvxreg.program import Points
+
+#: The next piece is sought this far past a knot, as a share of the way that is left.
+_NUDGE = 1e-9
+#: Points this close, beside the largest coefficient, are the same point.
+SAME = 1e-9
+
+
+class Extension(NamedTuple):
+    """What the current active set gives at some value, whether or not it is optimal there."""
+
+    theta: Array
+    duals: dict[int, Array]
+    #: Non-negative wherever it is optimal, but for rounding of the size ``noise``.
+    margins: Array
+    noise: Array | float
+
+
+class Ranging(ExactEngine):
+    """An engine that holds an active set."""
+
+    def settle(self, value: float) -> int | None:
+        """Make the active set optimal at a value. Gives the steps taken, or None if it cannot."""
+        raise NotImplementedError
+
+    def extend(self, value: float) -> Extension:
+        raise NotImplementedError
+
+    def corners(self, start: float, end: float) -> Iterator[Points]:
+        knot, probe, nudge, steps = start, start, _NUDGE, 0
+        last: Array | None = None
+        while (taken := self.settle(probe)) is not None and nudge < 0.5:
+            steps += taken
+            here, there = self.extend(probe), self.extend(end)
+            failing = there.margins < -(here.noise + there.noise)
+            shares = there.margins[failing] / (
+                there.margins[failing] - np.abs(here.margins[failing])
+            )
+            share = shares.max(initial=0.0)
+            if (here.margins[failing] < 0).any() or share >= 1:
+                nudge *= 4
+            else:
+                piece = _Piece(here, there, probe, end)
+                first = piece.at(knot, steps)
+                if last is None or not is_same(first.theta[0], last, self.program.unit):
+                    yield first
+                    steps = 0
+                knot = end + share * (probe - end)
+                yield (final := piece.at(knot, steps))
+                if not share:
+                    return
+                last, nudge, steps = final.theta[0], _NUDGE, 0
+            probe = knot + nudge * (end - knot)
+        yield Points.failed(probe, self.program.width)
+
+
+def is_same(first: Array, second: Array, unit: float) -> Array:
+    """Whether two points, or two stacks row by row, differ only by rounding."""
+    size = np.abs(first).max(axis=-1, initial=unit / 100)
+    return np.abs(first - second).max(axis=-1, initial=0) <= SAME * size
+
+
+class _Piece(NamedTuple):
+    here: Extension
+    there: Extension
+    probe: float
+    end: float
+
+    def at(self, value: float, steps: int) -> Points:
+        share = (value - self.end) / (self.probe - self.end)
+        near, far = self.here.theta, self.there.theta
+        theta = far + share * (near - far)
+        theta[np.abs(theta) <= 1e-12 * np.abs(far)] = 0.0
+        duals = {i: u + share * (self.here.duals[i] - u) for i, u in self.there.duals.items()}
+        return Points.one(value, theta, steps, duals=duals)

@@ -1,0 +1,53 @@
+"""Questions about a program's shape that several engines ask before they take it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.program import Coordinates, Program
+
+#: A sparse matrix with no more places than this (32 MB) may be worked on as a dense one.
+SMALL_ENTRIES = 1 << 22
+
+
+def first_coupling(program: Program) -> str | None:
+    """Why the penalties and constraints do not act on one coefficient at a time, if they do not."""
+    for block in program.coupled.values():
+        if not block.on_rows or block.function.is_constraint:
+            return f"{block.label} is not L1, ridge or a bound on single coefficients"
+    return None
+
+
+def not_weighted_l1(program: Program) -> str | None:
+    """Why the coefficients bear more than L1 and sign constraints, if they do."""
+    if reason := first_coupling(program):
+        return reason
+    for block in program.blocks:
+        if (own := block.coordinates) is None:
+            continue
+        if np.ndim(own.ridge):
+            return f"it takes no ridge, such as {block.label}"
+        if own.is_bounded and not (
+            _is_zero_or(own.lower, -np.inf) and _is_zero_or(own.upper, np.inf)
+        ):
+            return f"it takes no bound but a sign, such as {block.label}"
+    return None
+
+
+def _is_zero_or(sides: Array, absent: float) -> bool:
+    return bool(np.all((sides == 0) | (sides == absent)))
+
+
+def too_sparse(program: Program) -> str | None:
+    operator = program.losses[0].operator
+    if operator.is_sparse and operator.shape[0] * operator.shape[1] > SMALL_ENTRIES:
+        return "it works on dense columns, and X is sparse and large"
+    return None
+
+
+def signed_slopes(coordinates: Coordinates, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """The slopes on either side of zero, infinite where a sign constraint forbids that side."""
+    left = np.where(coordinates.lower == 0, -np.inf, coordinates.left)
+    right = np.where(coordinates.upper == 0, np.inf, coordinates.right)
+    return np.broadcast_to(left, shape).copy(), np.broadcast_to(right, shape).copy()

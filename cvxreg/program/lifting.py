@@ -1,0 +1,100 @@
+"""A budget Σ max(lower·z, upper·z) ≤ t, as a ≥ lower·z, a ≥ upper·z and Σ a ≤ t."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cvxreg.arrays import Array, dense, sparse
+from cvxreg.program.blocks import Block, Program
+from cvxreg.program.functions import Interval
+from cvxreg.program.operators import Matrix, Operator, Selection
+from cvxreg.program.points import Points
+from cvxreg.terms import Box
+
+
+def why_not_liftable(program: Program) -> str | None:
+    for block in program.blocks:
+        if block.constraint in program.bounds:
+            boxes = () if block.is_swept or block.function.varies else block.function.boxes
+            if block.on_rows or len(boxes) != 1 or boxes[0].c or np.any(boxes[0].knot):
+                return f"a fixed budget on {block.label} bends the path"
+    return None
+
+
+@dataclass(frozen=True)
+class Lifting:
+    """The lifted program keeps each block's position, and adds one block for each budget."""
+
+    original: Program
+    program: Program
+    #: For each lifted block, by position: what each of its rows was multiplied by.
+    factors: dict[int, Array]
+
+    @classmethod
+    def of(cls, program: Program) -> Lifting:
+        spending = {i: b for i, b in enumerate(program.blocks) if b.constraint in program.bounds}
+        width = program.width + sum(block.operator.shape[0] for block in spending.values())
+        widened = {id(b.operator): _widened(b.operator, width) for b in program.blocks}
+        blocks = [_on(block, widened[id(block.operator)]) for block in program.blocks]
+        costs, factors, start = (
+            {index: np.zeros(width) for index in program.bounds},
+            {},
+            program.width,
+        )
+        for i, block in spending.items():
+            entries, count = sparse.csr_array(blocks[i].operator.entries), block.operator.shape[0]
+            norms = dense(abs(entries).max(axis=1)).ravel()
+            norms[norms == 0] = 1.0
+            factors[i] = np.concatenate([side / norms for side in block.function.slopes])
+            own = sparse.eye_array(count, width, k=start)
+            rows = sparse.vstack([entries, entries]) * factors[i][:, None] - sparse.vstack(
+                [own, own]
+            )
+            blocks[i] = _at_most(rows, 0.0, block.label)
+            costs[block.constraint][start : start + count] = block.weight * norms  # type: ignore[index]
+            start += count
+        blocks += [
+            _at_most(costs[index][None], bound, "") for index, bound in program.bounds.items()
+        ]
+        return cls(program, replace(program, blocks=tuple(blocks), width=width, bounds={}), factors)
+
+    def lowered(self, points: Points) -> Points:
+        """Points of the lifted program as points of the original."""
+        original, duals = self.original, dict(points.duals)
+        theta = points.theta[:, : original.width]
+        if points.has_failed:
+            return replace(points, theta=theta)
+        for i, factors in self.factors.items():
+            duals[i] = (duals[i] * factors).reshape(len(points), 2, -1).sum(axis=1)
+        places = enumerate(original.bounds, len(original.blocks))
+        prices = {index: duals[place][:, 0] for place, index in places}
+        return replace(
+            points, theta=theta, duals={i: duals[i] for i in original.coupled}, multipliers=prices
+        )
+
+
+def _widened(operator: Operator, width: int) -> Operator:
+    if isinstance(operator, Selection):
+        return replace(operator, width=width)
+    padding = (operator.shape[0], width - operator.shape[1])
+    if operator.is_sparse:
+        return Matrix(
+            sparse.csc_array(sparse.hstack([operator.entries, sparse.csc_array(padding)]))
+        )
+    return Matrix(np.asfortranarray(np.hstack([operator.entries, np.zeros(padding)])))
+
+
+def _on(block: Block, operator: Operator) -> Block:
+    if block.on_rows:
+        return replace(block, operator=operator)
+    return Block.on_coefficients(
+        block.function, operator, block.weight, block.label, block.constraint
+    )
+
+
+def _at_most(rows: Any, bound: Any, label: str) -> Block:
+    limit = Interval(Box(-np.inf, bound))
+    return Block.on_coefficients(limit, Matrix(sparse.csc_array(rows)), 1.0, label, None)
