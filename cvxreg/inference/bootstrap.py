@@ -1,0 +1,120 @@
+"""Percentile intervals from refitting on rows drawn with replacement."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from cvxreg.arrays import Array, dense, divide, read_only
+from cvxreg.data.frames import listing
+from cvxreg.driver import Job, Request
+from cvxreg.errors import DataError, Error, ModelError
+from cvxreg.inference.checks import check_size, moved_by, null_space, seeds
+from cvxreg.inference.draws import Draws, InferenceWarning
+from cvxreg.inference.sample import Sample
+from cvxreg.parallel import mapped
+from cvxreg.program import Interval, Statement
+from cvxreg.results import Fit
+from cvxreg.results.report import INTERCEPT
+from cvxreg.terms import Chebyshev
+
+#: A coefficient that more of the resamples lose rests on about three rows or fewer.
+_MOST_LOST = 0.03
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap(Draws):
+    """An unpenalised fit, and the same fit on each of many resamples of the rows.
+
+    Attributes
+    ----------
+    coef, intercept
+        The fit on all the rows.
+    draws : ndarray
+        The coefficients, resamples × columns. NaN where a resample does not determine one,
+        as when it holds no row of a rare level.
+    intercept_draws : ndarray
+        The intercept of each resample.
+    fit : Fit
+        The fit on all the rows, with its certificate.
+    seconds : float
+        The time that it all took.
+    """
+
+    fit: Fit
+
+    def __repr__(self) -> str:
+        return f"Bootstrap({len(self.draws)} resamples, {len(self.coef)} columns)"
+
+
+def check_resamplable(statement: Statement) -> None:
+    if statement.is_penalised or statement.bounds():
+        raise ModelError(
+            "bootstrap takes no penalty or budget: shrinkage biases every resample alike, and "
+            "selection piles them up at zero, so the intervals would not cover the truth. "
+            "Use stability to see how often each column is selected, or posterior."
+        )
+    if any(isinstance(loss, Chebyshev) for loss in statement.losses):
+        raise ModelError(
+            "bootstrap cannot take Chebyshev(): its fit rests on the most extreme rows, "
+            "which resampling cannot vary."
+        )
+
+
+def bootstrap(
+    job: Job,
+    sample: Sample,
+    resamples: int,
+    seed: int | None,
+    n_jobs: int | None,
+    progress: bool | None,
+) -> Bootstrap:
+    start, names = time.perf_counter(), np.array([*job.model.schema.names, INTERCEPT])
+    check_size("bootstrap", len(sample.counts), len(names) - 1, resamples)
+    if (is_lost := _undetermined(job)).any():
+        raise DataError(
+            f"The rows do not determine {listing(names[is_lost].tolist())}, so there is no "
+            "interval to give. Drop the columns that are constant or depend on others."
+        )
+    fit = job.fit()
+    refit = partial(_refit, job.statement, sample, job.request)
+    children = seeds(seed).spawn(resamples)
+    table = np.array(mapped(refit, children, n_jobs=n_jobs, progress=progress, label="resamples"))
+    if (is_rare := np.isnan(table).mean(axis=0) > _MOST_LOST).any():
+        warnings.warn(
+            f"Many resamples do not determine {listing(names[is_rare].tolist())}. They rest on "
+            "very few rows, so their intervals are too narrow. Pool rare levels, or drop columns.",
+            InferenceWarning,
+            stacklevel=3,
+        )
+    draws, intercepts = read_only(table[:, :-1]), read_only(table[:, -1])
+    seconds = time.perf_counter() - start
+    return Bootstrap(fit.coef, fit.intercept, draws, intercepts, seconds, job.model, fit)
+
+
+def _refit(
+    statement: Statement, sample: Sample, request: Request, seed: np.random.SeedSequence
+) -> Array:
+    """The coefficients and then the intercept, on one resample."""
+    job = Job.of(statement, sample.resampled(np.random.default_rng(seed)), request)
+    try:
+        fit = job.fit()
+    except Error as error:
+        error.add_note("This happened on a bootstrap resample. The fit on all the rows succeeded.")
+        raise
+    return np.where(_undetermined(job), np.nan, np.append(fit.coef, fit.intercept))
+
+
+def _undetermined(job: Job) -> Array:
+    """What can change with no change to a fitted value or to an equality constraint."""
+    rows = [dense(job.program.losses[0].operator.entries)]
+    for block in job.program.blocks:
+        if isinstance(block.function, Interval):
+            is_equality = np.broadcast_to(np.equal(*block.function.sides), block.operator.shape[0])
+            held = dense(block.operator.entries)[is_equality]
+            rows.append(divide(held, np.linalg.norm(held, axis=1, keepdims=True)))
+    return moved_by(null_space(np.vstack(rows)), job.scaling)

@@ -1,0 +1,207 @@
+"""Several fitted models, from any library, scored on the same test rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cvxreg.arrays import Array, read_only
+from cvxreg.data import Dataset, Recipe
+from cvxreg.data.columns import Factor, as_column, as_numbers, is_pandas, require_aligned
+from cvxreg.data.frames import column_names, open_frame
+from cvxreg.data.matrices import is_frame, require_finite
+from cvxreg.errors import DataError, ModelError
+from cvxreg.inference.checks import check_between
+from cvxreg.plots import inference as plots
+from cvxreg.results import Model
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+_FORMATS = {"mse": ".5g", "mae": ".5g", "nonzeros": ".0f", "gap": ".2g", "seconds": ".3g"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Test errors of several models. It prints as a table, the least MSE first.
+
+    Attributes
+    ----------
+    names : tuple of str
+        The models, in the order given. The other arrays follow it.
+    mse, mae : ndarray
+        The mean squared and mean absolute error.
+    nonzeros, gap, seconds : ndarray
+        The coefficients that are not zero, the certified gap, and the time that fitting took.
+        NaN where a model does not say.
+    actual : ndarray
+        The response on the test rows.
+    predictions : ndarray
+        Rows × models.
+    """
+
+    names: tuple[str, ...]
+    mse: Array
+    mae: Array
+    nonzeros: Array
+    gap: Array
+    seconds: Array
+    actual: Array
+    predictions: Array
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each model, the least MSE first."""
+        import pandas as pd
+
+        columns = {column: getattr(self, column) for column in _FORMATS}
+        frame = pd.DataFrame(columns, index=pd.Index(self.names, name="model"))
+        return frame.sort_values("mse", kind="stable")
+
+    def plot(self, ax: Axes | None = None, *, metric: str = "mse") -> Axes:
+        """Draw the test errors as sorted bars.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            By default, those of a new figure.
+        metric : {"mse", "mae"}
+        """
+        if metric not in ("mse", "mae"):
+            raise ModelError(f"metric must be 'mse' or 'mae', not {metric!r}.")
+        return plots.errors(ax, self.names, getattr(self, metric), f"test {metric.upper()}")
+
+    def plot_predictions(self, axes: Any = None) -> Array:
+        """Draw predicted against actual, in a panel for each model, and return the panels.
+
+        Parameters
+        ----------
+        axes : sequence of matplotlib Axes, optional
+            One for each model. By default, those of a new figure.
+        """
+        return plots.predictions(axes, self.names, self.actual, self.predictions, self.mse)
+
+    def _written(self) -> pd.DataFrame:
+        frame = self.to_frame().rename_axis(None)
+        for column, style in _FORMATS.items():
+            frame[column] = ["" if np.isnan(x) else format(x, style) for x in frame[column]]
+        return frame
+
+    def __repr__(self) -> str:
+        return self._written().to_string()
+
+    def _repr_html_(self) -> str:
+        return self._written().to_html(border=0, classes="tex2jax_ignore mathjax_ignore")
+
+
+def compare(
+    models: Mapping[str, Any],
+    X: Any,
+    y: Any = None,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    unit: float = 1.0,
+) -> Comparison:
+    """Score fitted models on the same test rows.
+
+    Parameters
+    ----------
+    models : mapping
+        Anything with ``predict``, by name: fits, posteriors, or another library's regressors.
+    X, y
+        The test rows: ``(X, y)``, a frame and the name of its response, or a formula and a frame.
+        A frame alone will do if cvxreg's models were fitted to one of its columns. Another
+        library's model is shown the frame without the response and the weights.
+    weights : array or column name, optional
+        A weight for each row in the errors.
+    offset : array, optional
+        Passed to ``predict``.
+    unit : float
+        The response and the predictions are divided by this, such as 1000 or a standard deviation.
+
+    Returns
+    -------
+    Comparison
+    """
+    if not isinstance(models, Mapping) or not models:
+        raise ModelError("compare takes a dict of fitted models by name, such as {'lasso': fit}.")
+    for name, model in models.items():
+        if not callable(getattr(model, "predict", None)):
+            raise ModelError(f"{name!r} has no predict method: it is a {type(model).__name__}.")
+    check_between("unit", unit, 0)
+    if y is None:
+        y = _shared_response(models, X)
+    rows, actual, shares, reserved = _test_rows(X, y, weights)
+
+    columns = []
+    for name, model in models.items():
+        shown = rows if _schema(model) else _without(rows, reserved)
+        predicted = model.predict(shown, **({} if offset is None else {"offset": offset}))
+        columns.append(_numbers(predicted, f"The prediction of {name!r}", len(actual)))
+    actual, predictions = actual / unit, np.column_stack(columns) / unit
+    errors = predictions - actual[:, None]
+    facts = np.array([_facts(model) for model in models.values()], dtype=float).T
+    figures = (shares @ errors**2, shares @ np.abs(errors), *facts, actual, predictions)
+    return Comparison(tuple(map(str, models)), *map(read_only, figures))
+
+
+def _schema(model: Any) -> Any:
+    own = getattr(model, "model", None)
+    return own.schema if isinstance(own, Model) else None
+
+
+def _shared_response(models: Mapping[str, Any], X: Any) -> str:
+    responses = {schema.response for schema in map(_schema, models.values()) if schema}
+    if is_frame(X) and len(responses) == 1 and responses <= set(column_names(open_frame(X))):
+        return responses.pop()
+    raise DataError(
+        "compare cannot tell which column the models predict. Pass (X, y), a frame and the name "
+        "of its response, or a formula and a frame."
+    )
+
+
+def _test_rows(X: Any, y: Any, weights: Any) -> tuple[Any, Array, Array, list[str]]:
+    """What to predict from, the response, each row's share, and the columns that hold those."""
+    reserved = [name for name in (y, weights) if isinstance(name, str)]
+    if isinstance(X, str | Recipe):
+        data, rows = Dataset.of(X, y, weights=weights), y
+        reserved += data.source.formula.response.inputs  # type: ignore[union-attr]
+    else:
+        # The predictors are each model's business: they may be of kinds that cvxreg does not read.
+        rows, count = X, X.shape[0] if hasattr(X, "shape") else len(X)
+        require_aligned({"X": X, "y": y, "weights": weights})
+        is_named = reserved and is_frame(X)
+        others = [n for n in column_names(open_frame(X)) if n not in reserved] if is_named else []
+        bare = _without(X, others) if is_named else np.zeros((count, 1))
+        data = Dataset.of(bare, y, weights=weights)
+    actual = _numbers(data.y, "The response", len(data))
+    shares = _numbers(np.ones(len(data)) if data.weights is None else data.weights, "weights", None)
+    return rows, actual, shares / shares.sum(), reserved
+
+
+def _without(rows: Any, names: list[str]) -> Any:
+    if not names:
+        return rows
+    frame = open_frame(rows)
+    kept = [name not in names for name in column_names(frame)]
+    return frame.loc[:, kept] if is_pandas(frame) else frame.drop(names).to_native()
+
+
+def _numbers(values: Any, what: str, count: int | None) -> Array:
+    column = values if isinstance(values, Factor) else as_column(values, what)
+    if count is not None and len(column) != count:
+        raise DataError(f"{what} has {len(column)} values, for {count} rows.")
+    found = as_numbers(column, what)
+    require_finite(found, None, what)
+    return found
+
+
+def _facts(model: Any) -> tuple[Any, Any, Any]:
+    """The non-zeros, the gap and the seconds, each None if the model does not say."""
+    coef = getattr(model, "coef", getattr(model, "coef_", None))
+    gap = getattr(getattr(model, "certificate", None), "gap", None)
+    return None if coef is None else np.count_nonzero(coef), gap, getattr(model, "seconds", None)

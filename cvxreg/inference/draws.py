@@ -1,0 +1,107 @@
+"""What a posterior and a bootstrap share: many draws of the coefficients, read as intervals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.inference.checks import check_between
+from cvxreg.plots import inference as plots
+from cvxreg.results import Model
+from cvxreg.results.report import INTERCEPT
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+class InferenceWarning(UserWarning):
+    """Intervals were computed, but there is a sign that they should not be trusted."""
+
+
+def central(draws: Array, level: float) -> Array:
+    """The equal-tailed interval of each column of draws, as a row of two. NaN draws are skipped."""
+    check_between("level", level, 0, 1)
+    ends = np.full((draws.shape[1], 2), np.nan)
+    is_known = ~np.isnan(draws).all(axis=0)
+    if is_known.any():
+        quantile: Any = np.nanquantile if np.isnan(draws).any() else np.quantile
+        ends[is_known] = quantile(draws[:, is_known], [(1 - level) / 2, (1 + level) / 2], axis=0).T
+    return ends
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Draws:
+    """An estimate of the coefficients, and draws that show its spread."""
+
+    coef: Array
+    intercept: float
+    draws: Array
+    intercept_draws: Array
+    seconds: float
+    model: Model
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The name of each column."""
+        return self.model.schema.names
+
+    def intervals(self, level: float = 0.9) -> Array:
+        """The lower and upper end of each coefficient's interval, columns × 2.
+
+        Parameters
+        ----------
+        level : float
+            The share of the draws that lies inside. The two tails are equal.
+        """
+        return central(self.draws, level)
+
+    def predict(self, new: Any, *, offset: Any = None) -> Array:
+        """Predict from ``coef`` and ``intercept``. It takes what ``Fit.predict`` takes."""
+        eta = self.model.linear(self.coef[None], np.array([self.intercept]), new, offset)
+        return self.model.response(eta[:, 0])
+
+    def _extras(self) -> dict[str, Array]:
+        """The draws of any other unknowns."""
+        return {}
+
+    def _everything(self) -> tuple[list[str], Array, Array]:
+        """The names, estimates and draws of the intercept, the coefficients and the extras."""
+        extras, first = self._extras(), 0 if self.model.schema.intercept else 1
+        estimates = np.array([self.intercept, *self.coef, *map(np.mean, extras.values())])
+        draws = np.column_stack([self.intercept_draws, self.draws, *extras.values()])
+        return [INTERCEPT, *self.names, *extras][first:], estimates[first:], draws[:, first:]
+
+    def to_frame(self, level: float = 0.9) -> pd.DataFrame:
+        """A row for the intercept and each column: ``estimate``, ``sd``, ``lower``, ``upper``.
+
+        Parameters
+        ----------
+        level : float
+            As for ``intervals``.
+        """
+        import pandas as pd
+
+        names, estimates, draws = self._everything()
+        lower, upper = central(draws, level).T
+        spread = pd.DataFrame(draws).std().to_numpy()
+        columns = {"estimate": estimates, "sd": spread, "lower": lower, "upper": upper}
+        return pd.DataFrame(columns, index=pd.Index(names, name="column"))
+
+    def plot(self, ax: Axes | None = None, *, level: float = 0.9, top: int = 30) -> Axes:
+        """Draw each coefficient with its interval, sorted by size.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            By default, those of a new figure.
+        level : float
+            The thin line's level. The thick line holds the middle half of the draws.
+        top : int
+            Show only this many, the largest in magnitude.
+        """
+        outer, inner = self.intervals(level), self.intervals(min(level, 0.5))
+        return plots.intervals(ax, self.names, self.coef, inner, outer, level, top)

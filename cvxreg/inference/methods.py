@@ -1,0 +1,204 @@
+"""The methods of a Problem that say how sure its answer is."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from cvxreg.data import Dataset
+from cvxreg.driver import Job, Request
+from cvxreg.driver.request import read_parameters
+from cvxreg.errors import ModelError
+from cvxreg.inference.bootstrap import Bootstrap, bootstrap, check_resamplable
+from cvxreg.inference.checks import check_between, check_count
+from cvxreg.inference.density import check_bayesian
+from cvxreg.inference.posterior import Posterior, posterior
+from cvxreg.inference.sample import Sample
+from cvxreg.inference.stability import Stability, stability
+from cvxreg.program import Statement
+
+MOST_DRAWS, MOST_CHAINS, MOST_RESAMPLES = 1_000_000, 64, 100_000
+_STABILITY_POINTS = 50
+
+
+class Inferring:
+    """Posteriors, bootstrap intervals and selection frequencies. There are no p-values."""
+
+    statement: Statement
+
+    def posterior(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        draws: int = 1000,
+        warmup: int = 500,
+        chains: int = 4,
+        target_accept: float = 0.8,
+        noise: float | None = None,
+        seed: int | None = 0,
+        weights: Any = None,
+        offset: Any = None,
+        **params: Any,
+    ) -> Posterior:
+        """Read the loss as noise and the penalties as a prior, and sample with NumPyro's NUTS.
+
+        ``Squared`` is Gaussian noise, ``Absolute`` Laplace and ``Quantile`` asymmetric Laplace.
+        ``L1`` is a Laplace prior and ``Ridge`` a Gaussian one, scaled with the noise so that the
+        posterior's mode is what ``solve`` gives. Whatever is not penalised has a flat prior.
+        It needs the ``bayes`` extra.
+
+        Parameters
+        ----------
+        X, y, offset
+            As for ``solve``.
+        draws, warmup : int
+            The draws that each chain keeps, and those that it first spends on tuning.
+        chains : int
+            The number of independent chains.
+        target_accept : float
+            Nearer 1 takes shorter steps, which cures divergences.
+        noise : float, optional
+            The noise's scale σ, if it is known, in the units of the residuals.
+        seed : int or None
+            The same seed gives the same draws.
+        weights : array or column name, optional
+            Whole numbers count as repeated rows. Others are relative, and are scaled to mean 1.
+        **params : float
+            A value for each Param. One that multiplies penalties may be left unset, to be given
+            a prior and learned.
+
+        Returns
+        -------
+        Posterior
+
+        Warns
+        -----
+        InferenceWarning
+            If an R-hat is above 1.01, an effective sample size is below 400, or a draw diverged.
+        """
+        check_bayesian(self.statement)
+        check_count("draws", draws, 10, MOST_DRAWS)
+        check_count("warmup", warmup, 10, MOST_DRAWS)
+        check_count("chains", chains, 1, MOST_CHAINS)
+        check_between("target_accept", target_accept, 0, 1)
+        if noise is not None:
+            check_between("noise", noise, 0)
+        unset = self._unset("posterior", params)
+        if len(unset) > 1:
+            raise ModelError(f"posterior learns one Param at most, not {' and '.join(unset)}.")
+        request = Request.of(self.statement, params, sweep=bool(unset))
+        job, sample = self._sampled(request, Dataset.of(X, y, weights=weights, offset=offset))
+        schedule = {"chains": int(chains), "warmup": int(warmup), "draws": int(draws)}
+        return posterior(job, sample, noise, seed, target_accept=target_accept, **schedule)
+
+    def bootstrap(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        resamples: int = 1000,
+        seed: int | None = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        weights: Any = None,
+        offset: Any = None,
+        solver: str = "auto",
+        tol: float | None = 1e-6,
+        options: Mapping[str, Any] | None = None,
+        **params: Any,
+    ) -> Bootstrap:
+        """Confidence intervals for an unpenalised fit, from refitting on resampled rows.
+
+        Parameters
+        ----------
+        X, y, offset, solver, tol, options, **params
+            As for ``solve``. The rows must be independent of one another.
+        resamples : int
+            The number of refits.
+        seed : int or None
+            The same seed gives the same resamples, for any ``n_jobs``.
+        n_jobs : int, optional
+            joblib's number of workers: -1 uses every core.
+        progress : bool, optional
+            As for ``path``.
+        weights : array or column name, optional
+            Whole numbers count as repeated rows. Others stay with their rows.
+
+        Returns
+        -------
+        Bootstrap
+
+        Raises
+        ------
+        ModelError
+            If the problem has a penalty or a budget, under which the intervals would be wrong.
+        """
+        check_resamplable(self.statement)
+        check_count("resamples", resamples, 2, MOST_RESAMPLES)
+        if unset := self._unset("bootstrap", params):
+            raise ModelError(f"{unset[0]} has no value: pass {unset[0]}=....")
+        how: dict[str, Any] = {"solver": solver, "tol": tol, "options": options}
+        request = Request.of(self.statement, params, sweep=False, **how)
+        job, sample = self._sampled(request, Dataset.of(X, y, weights=weights, offset=offset))
+        return bootstrap(job, sample, resamples, seed, n_jobs, progress)
+
+    def stability(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        resamples: int = 100,
+        points: int | None = None,
+        seed: int | None = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        weights: Any = None,
+        offset: Any = None,
+        solver: str = "auto",
+        tol: float | None = 1e-6,
+        options: Mapping[str, Any] | None = None,
+        **params: Any,
+    ) -> Stability:
+        """How often each column is selected along a path, over random halves of the rows.
+
+        Parameters
+        ----------
+        X, y, offset, solver, tol, options, progress, **params
+            As for ``path``. Every half is solved on the grid of the whole.
+        resamples : int
+            The number of halves. It is even, since both halves of each split are used.
+        points : int, optional
+            The size of an automatic grid: 50 by default.
+        seed, n_jobs, weights
+            As for ``bootstrap``.
+
+        Returns
+        -------
+        Stability
+        """
+        if not self.statement.is_penalised:
+            raise ModelError(
+                "stability needs a penalty or a budget that selects columns, such as lam * L1(). "
+                "For an unpenalised fit, use bootstrap."
+            )
+        check_count("resamples", resamples, 2, MOST_RESAMPLES)
+        given = read_parameters(self.statement, params)
+        if len(self.statement.parameters) == len(given) == 1:
+            params = {name: values.reshape(-1) for name, values in given.items()}
+        how: dict[str, Any] = {"solver": solver, "tol": tol, "options": options}
+        request = Request.of(self.statement, params, sweep=True, **how)
+        job, sample = self._sampled(request, Dataset.of(X, y, weights=weights, offset=offset))
+        if points is None and request.values is None:
+            points = _STABILITY_POINTS
+        return stability(job, sample, job.grid(points).values, resamples, seed, n_jobs, progress)
+
+    def _unset(self, method: str, params: Mapping[str, Any]) -> list[str]:
+        given = read_parameters(self.statement, params)
+        if sequences := [name for name, value in given.items() if value.ndim]:
+            raise ModelError(f"{method} takes one value of {sequences[0]}.")
+        return [name for name in self.statement.parameters if name not in given]
+
+    def _sampled(self, request: Request, data: Dataset) -> tuple[Job, Sample]:
+        sample = Sample.of(self.statement, data)
+        return Job.of(self.statement, sample.design, request, self), sample

@@ -1,0 +1,158 @@
+"""Stability selection: how often each column is in the model, over random halves of the rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cvxreg.arrays import Array, read_only
+from cvxreg.driver import Job, Request
+from cvxreg.errors import DataError, Error, ModelError
+from cvxreg.inference.checks import check_between, seeds
+from cvxreg.inference.sample import Sample
+from cvxreg.parallel import mapped
+from cvxreg.plots import inference as plots
+from cvxreg.program import Statement
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stability:
+    """Selection frequencies along a path.
+
+    Attributes
+    ----------
+    parameter : str
+        The name of the Param that was swept.
+    values : ndarray
+        Its value at each point.
+    frequencies : ndarray
+        The share of the subsamples in which a coefficient is not zero, points × columns.
+    reach : ndarray
+        For each point, the mean number of columns that a subsample selects there or anywhere
+        nearer the sparse end of the path.
+    names : tuple of str
+        The name of each column.
+    resamples : int
+        The number of subsamples.
+    """
+
+    parameter: str
+    values: Array
+    frequencies: Array
+    reach: Array
+    names: tuple[str, ...]
+    resamples: int
+
+    def selected(self, threshold: float = 0.8, false_selections: float = 1.0) -> tuple[str, ...]:
+        """The columns that are stably selected, most frequent first.
+
+        Every column is selected once the penalty is small enough. So only the sparse part of the
+        path counts: the part on which Meinshausen and Bühlmann's bound on the expected number of
+        false selections, reach² / ((2·threshold − 1)·columns), is within ``false_selections``.
+
+        Parameters
+        ----------
+        threshold : float
+            The frequency that a column must reach, between 0.5 and 1.
+        false_selections : float
+            The expected number of false selections to allow.
+        """
+        highest = self._highest(self._counted(threshold, false_selections))
+        ranked = np.argsort(-highest, kind="stable")
+        return tuple(self.names[j] for j in ranked if highest[j] >= threshold)
+
+    def _counted(self, threshold: float, false_selections: float) -> Array:
+        check_between("threshold", threshold, 0.5, 1)
+        check_between("false_selections", false_selections, 0)
+        return self.reach**2 <= false_selections * (2 * threshold - 1) * len(self.names)
+
+    def _highest(self, is_counted: Array) -> Array:
+        return self.frequencies[is_counted].max(axis=0, initial=0)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The frequencies, with a row for each value and a column for each name."""
+        import pandas as pd
+
+        index = pd.Index(self.values, name=self.parameter)
+        return pd.DataFrame(self.frequencies, index, list(self.names), copy=True)
+
+    def plot(
+        self, ax: Axes | None = None, *, threshold: float = 0.8, false_selections: float = 1.0
+    ) -> Axes:
+        """Draw each column's frequency along the path, and name those that are selected.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            By default, those of a new figure.
+        threshold, false_selections : float
+            As for ``selected``. The part of the path that counts is shaded.
+        """
+        is_counted = self._counted(threshold, false_selections)
+        named = {
+            name: self.names.index(name) for name in self.selected(threshold, false_selections)
+        }
+        return plots.frequencies(
+            ax, self.parameter, self.values, self.frequencies, named, is_counted, threshold
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"Stability({self.parameter} from {self.values[0]:.6g} to {self.values[-1]:.6g}, "
+            f"{len(self.values)} points, {len(self.names)} columns, {self.resamples} resamples)"
+        )
+
+
+def stability(
+    job: Job,
+    sample: Sample,
+    values: Array,
+    resamples: int,
+    seed: int | None,
+    n_jobs: int | None,
+    progress: bool | None,
+) -> Stability:
+    if resamples % 2:
+        raise ModelError(f"Halves come in pairs, so resamples must be even, not {resamples}.")
+    if sample.size < 4:
+        raise DataError(f"stability fits halves of the rows, so it needs 4, not {sample.size}.")
+    trace = partial(_supports, job.statement, sample, job.request, values)
+    children = seeds(seed).spawn(resamples // 2)
+    pairs = mapped(trace, children, n_jobs=n_jobs, progress=progress, label="pairs")
+
+    names = job.model.schema.names
+    counts, reach = np.zeros((len(values), len(names))), np.zeros((2, len(values)))
+    rising = np.argsort(values)
+    for packed in (half for pair in pairs for half in pair):
+        support = np.unpackbits(packed, axis=1, count=len(names))
+        counts += support
+        for so_far, order in zip(reach, (rising, rising[::-1]), strict=True):
+            so_far[order] += np.logical_or.accumulate(support[order]).sum(axis=1)
+    starts_dense = counts[rising[0]].sum() > counts[rising[-1]].sum()
+    figures = (values, counts / resamples, reach[int(starts_dense)] / resamples)
+    values, frequencies, reach = map(read_only, figures)
+    return Stability(job.request.parameter or "", values, frequencies, reach, names, resamples)
+
+
+def _supports(
+    statement: Statement,
+    sample: Sample,
+    request: Request,
+    values: Array,
+    seed: np.random.SeedSequence,
+) -> list[Array]:
+    """Which coefficients are not zero, as packed bits, on each half of one split."""
+    halves = sample.halves(np.random.default_rng(seed))
+    try:
+        paths = [Job.of(statement, half, request).solve(values) for half in halves]
+    except Error as error:
+        error.add_note("This happened on a random half of the rows.")
+        raise
+    return [np.packbits(path.coefs != 0, axis=1) for path in paths]

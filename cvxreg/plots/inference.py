@@ -1,0 +1,142 @@
+"""Intervals, selection frequencies, and comparisons of models on test rows."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.errors import ModelError
+from cvxreg.plots.canvas import BLUE, FAINT, INK, MUTED, ORANGE, PALETTE, axes, plain, symbol
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_ROWS, _MOST_PANELS = 300, 60
+
+
+def intervals(
+    ax: Axes | None,
+    names: Sequence[str],
+    estimates: Array,
+    inner: Array,
+    outer: Array,
+    level: float,
+    top: int,
+) -> Axes:
+    """The ``top`` largest estimates, each on a thick and a thin interval."""
+    if not (isinstance(top, numbers.Integral) and 0 < top <= _MOST_ROWS):
+        raise ModelError(f"top must be a whole number from 1 to {_MOST_ROWS}, not {top!r}.")
+    shown = np.argsort(-np.abs(estimates), kind="stable")[:top]
+    shown = shown[np.argsort(estimates[shown], kind="stable")]
+    rows = np.arange(len(shown))
+    ax = axes(ax, size=(6.4, 1.3 + 0.2 * len(shown)), grid="x")
+    lower, upper = outer[shown].T
+    colours = np.where(lower > 0, BLUE, np.where(upper < 0, ORANGE, "#8a9097")).tolist()
+    ax.axvline(0, color=INK, linewidth=0.8)
+    ax.hlines(rows, lower, upper, colors=colours, linewidth=1.2)
+    ax.hlines(rows, inner[shown, 0], inner[shown, 1], colors=colours, linewidth=3.5)
+    ax.scatter(estimates[shown], rows, s=20, color="white", edgecolors=colours, zorder=3)
+    _label_rows(ax, [names[j] for j in shown])
+    some = f" (the {len(shown)} largest of {len(names)})" * (len(shown) < len(names))
+    ax.set_xlabel(f"coefficient, with its {100 * level:g}% interval{some}")
+    return ax
+
+
+def _label_rows(ax: Axes, names: Sequence[str]) -> None:
+    ax.set_yticks(range(len(names)), [plain(name) for name in names], fontsize=9)
+    ax.set_ylim(-0.7, len(names) - 0.3)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+
+
+def frequencies(
+    ax: Axes | None,
+    parameter: str,
+    values: Array,
+    shares: Array,
+    named: Mapping[str, int],
+    is_counted: Array,
+    threshold: float,
+) -> Axes:
+    """A line for each column. The ``named`` ones are in colour, and the rest in grey."""
+    from matplotlib.collections import LineCollection
+
+    ax = axes(ax, size=(7.2, 4.2))
+    order = np.argsort(values)
+    order = order[np.isfinite(values[order])]
+    values, shares, is_counted = values[order], shares[order], is_counted[order]
+    if values[0] > 0 and values[-1] > 20 * values[0]:
+        ax.set_xscale("log")
+    coloured = dict(list(named.items())[: len(PALETTE)])
+    rest = np.setdiff1d(np.flatnonzero(shares.any(axis=0)), list(coloured.values()))
+    lines = [np.column_stack([values, shares[:, j]]) for j in rest]
+    greys = [INK if j in named.values() else MUTED for j in rest]
+    ax.add_collection(LineCollection(lines, colors=greys, linewidths=0.8, alpha=0.7))
+    if len(values) == 1:
+        ax.scatter(np.repeat(values, len(rest)), shares[0, rest], s=12, color=MUTED)
+    marker = "o" if len(values) == 1 else None
+    handles: list[Any] = [
+        ax.plot(values, shares[:, j], color=colour, linewidth=1.8, marker=marker)[0]
+        for j, colour in zip(coloured.values(), PALETTE, strict=False)
+    ]
+    labels = [plain(name, 28) for name in coloured]
+    handles.append(ax.axhline(threshold, color=INK, linewidth=0.9, linestyle="--"))
+    labels.append("threshold")
+    if is_counted.any():
+        ends = values[is_counted][[0, -1]]
+        handles.append(ax.axvspan(*ends, color=FAINT, zorder=0))
+        labels.append("part that counts")
+    ax.autoscale_view()
+    ax.xaxis.set_inverted(bool(shares[0].sum() > shares[-1].sum()))  # the simplest on the left
+    ax.legend(handles, labels, frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
+    ax.set(xlabel=symbol(parameter), ylabel="selection frequency", ylim=(-0.02, 1.02))
+    return ax
+
+
+def errors(ax: Axes | None, names: Sequence[str], scores: Array, label: str) -> Axes:
+    """A bar for each model, the least error on top."""
+    order = np.argsort(scores, kind="stable")[::-1]
+    ax = axes(ax, size=(6.4, 1.0 + 0.36 * len(names)), grid="x")
+    bars = ax.barh(np.arange(len(names)), scores[order], height=0.66, color=BLUE)
+    ax.bar_label(bars, fmt="%.5g", padding=4, fontsize=9, color=INK)
+    _label_rows(ax, [names[k] for k in order])
+    ax.margins(x=0.16)
+    ax.set_xlabel(label)
+    return ax
+
+
+def predictions(
+    given: Any, names: Sequence[str], actual: Array, predicted: Array, mse: Array
+) -> Array:
+    """Predicted against actual, in a panel for each model, all on one scale."""
+    panels = _panels(len(names)) if given is None else np.ravel(given)
+    if len(panels) < len(names):
+        raise ModelError(f"{len(names)} models need as many axes, not {len(panels)}.")
+    low, high = min(actual.min(), predicted.min()), max(actual.max(), predicted.max())
+    margin = 0.04 * (high - low) or 1.0
+    span = (low - margin, high + margin)
+    opacity = float(np.clip(10 / np.sqrt(len(actual)), 0.1, 0.8))
+    for k, name in enumerate(names):
+        ax = axes(panels[k], grid="both")
+        ax.plot(span, span, color=INK, linewidth=0.8)
+        ax.scatter(actual, predicted[:, k], s=9, color=BLUE, alpha=opacity, linewidths=0)
+        ax.text(0.04, 0.96, f"MSE {mse[k]:.5g}", transform=ax.transAxes, va="top", fontsize=9)
+        ax.set_title(plain(name, 30), fontsize=10)
+        ax.set(xlim=span, ylim=span, xlabel="actual", ylabel="predicted", aspect="equal")
+        ax.locator_params(nbins=5)
+    return panels[: len(names)]
+
+
+def _panels(count: int) -> Array:
+    import matplotlib.pyplot as plt
+
+    if count > _MOST_PANELS:
+        raise ModelError(f"A figure holds {_MOST_PANELS} panels at most, not {count}.")
+    across = count if count <= 3 else int(np.ceil(np.sqrt(count)))
+    down = -(-count // across)
+    figure = plt.figure(figsize=(2.8 * across, 3.15 * down), layout="constrained")
+    return np.array([figure.add_subplot(down, across, k + 1) for k in range(count)])
