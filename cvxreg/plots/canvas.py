@@ -14,7 +14,7 @@ BLUE, ORANGE, GREEN, PURPLE = "#0b6fb0", "#d55e00", "#00916e", "#8856a7"
 #: Dark enough to write a label in. The first few differ under colour blindness too.
 PALETTE = (
     *(BLUE, ORANGE, GREEN, PURPLE),
-    *("#c28a00", "#c9488f", "#2a9fc9", "#8c564b", "#6b8e23", "#b2182b", "#35408f", "#5f6b73"),
+    *("#c28a00", "#c9488f", "#2a9fc9", "#8c564b", "#6b8e23", "#b2182b", "#35408f", "#00585e"),
 )
 #: For reference lines, for marks in the background, and for the grid.
 INK, MUTED, FAINT = "#444444", "#b4b9bf", "#e9ebee"

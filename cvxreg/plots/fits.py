@@ -95,7 +95,7 @@ def plot_history(history: Mapping[str, Sequence[float]], ax: Axes | None) -> Axe
         ax.set_yscale("log")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="epoch", ylabel="loss")
-    ax.legend(frameon=False)
+    ax.legend(loc="upper right", framealpha=0.9, edgecolor="none")
     return ax
 
 
