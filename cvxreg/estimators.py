@@ -42,9 +42,13 @@ class _Estimator(BaseEstimator):
         **params: Any,
     ) -> None:
         self.problem, self.lam, self.solver, self.tol = problem, lam, solver, tol
-        self._given = tuple(params)
-        for name, value in params.items():
-            setattr(self, name, value)
+        self._given = params
+
+    def __getattr__(self, name: str) -> Any:
+        if "_given" in vars(self) and not name.startswith("_") and name in self._values():
+            return self._values()[name]
+        # Looking again raises the usual error, or that of a method which is not available.
+        return object.__getattribute__(self, name)
 
     @property
     def _problem(self) -> Any:
@@ -53,7 +57,8 @@ class _Estimator(BaseEstimator):
     def _values(self) -> dict[str, Any]:
         """Each Param of the problem, and each further keyword, with None if it is unset."""
         declared = self.problem.parameters if isinstance(self.problem, Problem) else ()
-        return {name: vars(self).get(name) for name in ("lam", *declared, *self._given)}
+        held = self._given | vars(self)
+        return {name: held.get(name) for name in ("lam", *declared, *self._given)}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The estimator's parameters, with one for each Param of its problem."""
@@ -64,8 +69,8 @@ class _Estimator(BaseEstimator):
         if "problem" in params:
             self.problem = params["problem"]
         super().set_params(**params)
-        own = self._get_param_names()
-        self._given = tuple(dict.fromkeys([*self._given, *(n for n in params if n not in own)]))
+        further = params.keys() - self._get_param_names()
+        self._given = self._given | {name: self.__dict__.pop(name) for name in sorted(further)}
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -219,8 +224,10 @@ class ConvexClassifier(ClassifierMixin, _Estimator):
     ----------
     problem : Problem, optional
         By default ``Problem(Logistic() + lam * L1())``.
-    lam, solver, tol, **params
+    lam, solver, **params
         As for ``ConvexRegressor``.
+    tol : float or None
+        Tighter than a regressor's, so that probabilities are steady to seven digits.
 
     Attributes
     ----------
@@ -235,6 +242,17 @@ class ConvexClassifier(ClassifierMixin, _Estimator):
     """
 
     _default = Problem(Logistic() + lam * L1())
+
+    def __init__(
+        self,
+        problem: Problem | None = None,
+        *,
+        lam: Any = None,
+        solver: str = "auto",
+        tol: float | None = 1e-8,
+        **params: Any,
+    ) -> None:
+        super().__init__(problem, lam=lam, solver=solver, tol=tol, **params)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the problem on an array, a sparse matrix or a frame."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cvxreg.data.columns import Column, as_column, as_numbers, missing, require_aligned
-from cvxreg.data.frames import Table, find_series, listing
+from cvxreg.data.frames import Table, listing
 from cvxreg.data.learning import learn_encoding
 from cvxreg.data.matrices import Matrix, as_matrix, checked_means, require_finite, take_rows
 from cvxreg.data.response import code_response, two_classes
@@ -142,12 +142,6 @@ class Dataset:
         if self.source is not None:
             require_aligned({"the frame": self.source.frame, what: values})
         return _read(values, what, len(self), self.source)
-
-    def column(self, name: str) -> np.ndarray:
-        """Any column of the frame, on these rows."""
-        if self.source is None:
-            raise DataError(f"{name!r} cannot name a column, because the data is not a frame.")
-        return find_series(self.source.frame, [name])[0].to_numpy()[self.origin]
 
     def design(self, *, intercept: bool, keep_levels: bool, binary: bool) -> Design:
         """Learn the coding from these rows, and code them.

@@ -21,6 +21,7 @@ from cvxreg.data.transforms import (
     Step,
     UnknownTransform,
     interpret,
+    least_width,
     namespace,
 )
 from cvxreg.errors import DataError, Error, ModelError
@@ -57,6 +58,11 @@ class Expression:
     def leading_levels(self) -> tuple[Label, ...]:
         """The levels that C() asks to have first."""
         return self._code.leading_levels if self.computed else ()
+
+    @property
+    def least_width(self) -> int:
+        """A lower bound on its number of columns, read from its text."""
+        return least_width(self._code.body) if self.computed else 1
 
     @property
     def _code(self) -> _Code:
@@ -109,7 +115,8 @@ class Expression:
                 result = code.step(arrays, state) if code.step else _run(code.body, arrays, state)
                 values = _as_values(result, len(table))
         except Exception as error:
-            kind = ModelError if isinstance(error, NameError | AttributeError) else DataError
+            is_miswritten = isinstance(error, NameError | AttributeError | ModelError)
+            kind = ModelError if is_miswritten else DataError
             cause = show_names(str(error), self.inputs)
             raise kind(f"{self.text} in the formula cannot be computed: {cause}") from error
         if not code.categorical:

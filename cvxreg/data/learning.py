@@ -46,6 +46,8 @@ def learn_encoding(
         keep_levels = not recipe.drop_first
     share = recipe.pool_rare if recipe else None
     position = {e: v for v, e in enumerate(dict.fromkeys(itertools.chain(*formula.terms)))}
+    least = sum(math.prod(part.least_width for part in term) for term in formula.terms)
+    require_room(len(table), least, len(table.columns), "Leave terms out.")
     variables, coded, computed = [], {}, 0
     for expression, v in position.items():
         learned, values = expression.learn(table)

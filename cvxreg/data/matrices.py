@@ -23,7 +23,8 @@ def is_sparse(X: Any) -> bool:
 
 def is_frame(X: Any) -> bool:
     """Whether `X` is a table with named columns."""
-    return hasattr(type(X), "columns") or isinstance(X, dict)
+    # SciPy's DOK format is a dict too.
+    return hasattr(type(X), "columns") or (isinstance(X, dict) and not is_sparse(X))
 
 
 def as_matrix(X: Any, what: str = "X") -> Matrix:

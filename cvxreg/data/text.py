@@ -16,6 +16,8 @@ _WRITTEN_DATE = re.compile(
     r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9}\.? \d\d?, \d{4})(?:[T ]\d\d?:\d\d.*)?"
 )
 _WITH_UNIT = re.compile(r"-?\d[\d.,]*\s?([^\d\s.,-]\D*[23]?)")
+# NUL padding, soft hyphens, zero-width spaces and byte-order marks.
+_INVISIBLE = re.compile(r"[\x00\xad\u200b\ufeff]")
 _NO_VALUE = {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
 _OR_DECLARE = "To use its values as labels, make it categorical or wrap it in C() in a formula."
 
@@ -46,8 +48,10 @@ def require_labels(factor: Factor, name: str, rows: np.ndarray) -> None:
     for level in counts:
         twin = spellings.setdefault(_spelling(level), level)
         if twin is not level:
+            look_alike = len({unicodedata.normalize("NFC", str(x)) for x in (twin, level)}) == 1
+            both = " and ".join(map(ascii if look_alike else repr, (twin, level)))
             raise DataError(
-                f"Column {name!r} has both {twin!r} and {level!r}, which would be two levels. "
+                f"Column {name!r} has both {both}, which would be two levels. "
                 f"Spell them alike. {_OR_DECLARE}"
             )
 
@@ -63,7 +67,7 @@ def _measurements(levels: Iterable[Label]) -> list[Label]:
 
 def _spelling(level: Label) -> str:
     """What two ways of typing one label share. Case counts in short codes, such as Aa and AA."""
-    text = unicodedata.normalize("NFKC", str(level)).strip()
+    text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", str(level))).strip()
     return text.casefold().removesuffix(".") if len(text) > 2 else text
 
 

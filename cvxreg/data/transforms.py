@@ -7,9 +7,10 @@ so no expression can grow an integer or a string without bound.
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -97,17 +98,58 @@ def interpret(node: ast.expr, *, outermost: bool = True) -> Step:
 def namespace() -> dict[str, Any]:
     """The functions that a formula can call when it is run as Python."""
     from formulaic.transforms import TRANSFORMS
-    from formulaic.utils.stateful_transforms import stateful_transform
-
-    def bs(x: Any, *args: Any, _state: Any = None, **options: Any) -> Any:
-        # Held-out and new rows fall outside the fitted range as a matter of course.
-        return TRANSFORMS["bs"](x, *args, _state=_state, **{"extrapolation": "extend", **options})
 
     return {
         **{name: function for name, (function, _) in FUNCTIONS.items() if "." not in name},
-        **{name: TRANSFORMS[name] for name in ("np", "I", *_SCALINGS, *_BASES)},
-        "bs": stateful_transform(bs),
+        **{name: TRANSFORMS[name] for name in ("np", "I", *_SCALINGS)},
+        **{name: _basis(name) for name in _BASES},
     }
+
+
+def least_width(node: ast.expr) -> int:
+    """How many columns an expression says that it gives, before it is computed."""
+    if not isinstance(node, ast.Call) or (name := ast.unparse(node.func)) not in _BASES:
+        return 1
+    options = _options(name, node.args[1:], {str(k.arg): k.value for k in node.keywords})
+    match options.get("degree" if name == "poly" else "df"):
+        case ast.Constant(value=int() as width):
+            return width
+    return 1
+
+
+@functools.cache
+def _basis(name: str) -> Any:
+    """formulaic's spline or polynomial, which first checks the sizes that it is given."""
+    from formulaic.transforms import TRANSFORMS
+    from formulaic.utils.stateful_transforms import stateful_transform
+
+    # Held-out and new rows fall outside the fitted range as a matter of course.
+    defaults = {"extrapolation": "extend"} if name == "bs" else {}
+
+    def basis(x: Any, *positional: Any, _state: Any = None, **named: Any) -> Any:
+        _require_small(name, _options(name, positional, named))
+        return TRANSFORMS[name](x, *positional, _state=_state, **defaults | named)
+
+    return stateful_transform(basis)
+
+
+def _options(name: str, positional: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of a transform after its first, all by name."""
+    from formulaic.transforms import TRANSFORMS
+
+    slots = list(inspect.signature(TRANSFORMS[name].__wrapped__).parameters)[1:]
+    return dict(zip(slots, positional, strict=False), **named)
+
+
+def _require_small(name: str, options: dict[str, Any]) -> None:
+    for option, value in options.items():
+        limit = {"df": MAX_BASIS, "degree": MAX_DEGREE}.get(option)
+        is_whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
+        if limit and value is not None and not (is_whole and 0 <= value <= limit):
+            raise ModelError(f"{option} in {name}() must be a whole number from 0 to {limit}.")
+        is_many = isinstance(value, Sized) and not isinstance(value, str)
+        if is_many and (name in _SCALINGS or len(value) > MAX_BASIS):
+            raise ModelError(f"{option} in {name}() has too many values.")
 
 
 def _apply(function: Callable[..., Any], arguments: list[ast.expr]) -> Step:
@@ -121,23 +163,15 @@ def _on_floats(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _learning(name: str, call: ast.Call) -> Step:
     """One of formulaic's transforms that learn from the rows, with literal options."""
-    from formulaic.transforms import TRANSFORMS
-
     try:
         positional = [ast.literal_eval(argument) for argument in call.args[1:]]
         named = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
     except (ValueError, TypeError) as error:
         raise UnknownTransform(ast.unparse(call)) from error
-    slots = list(inspect.signature(TRANSFORMS[name].__wrapped__).parameters)[1:]
-    options = dict(zip(slots, positional, strict=False), **named)
+    options = _options(name, positional, named)
     if len(options) != len(positional) + len(named) or any(k.startswith("_") for k in options):
         raise UnknownTransform(ast.unparse(call))
-    for option, value in options.items():
-        limit = {"df": MAX_BASIS, "degree": MAX_DEGREE}.get(option)
-        if limit and value is not None and not (type(value) is int and 0 <= value <= limit):
-            raise ModelError(f"{option} in {name}() must be a whole number from 0 to {limit}.")
-        if isinstance(value, list | tuple) and (name in _SCALINGS or len(value) > MAX_BASIS):
-            raise ModelError(f"{option} in {name}() has too many values.")
+    _require_small(name, options)
     transform = namespace()[name]
     argument, key = interpret(call.args[0], outermost=False), ast.unparse(call)
 

@@ -14,10 +14,14 @@ from cvxreg.selection.criteria import select
 from cvxreg.selection.results import CrossValidation, Selection
 from cvxreg.selection.validation import cross_validate
 
+#: What other tools call each method's options.
 _BORROWED = {
-    **dict.fromkeys(("cv", "nfolds", "n_folds", "n_splits", "foldid"), "folds"),
-    **dict.fromkeys(("scoring", "type_measure"), "metric"),
-    "random_state": "seed",
+    "cv": {
+        "folds": ("cv", "nfolds", "n_folds", "n_splits", "foldid"),
+        "metric": ("scoring", "type_measure"),
+        "seed": ("random_state",),
+    },
+    "select": {"criterion": ("criteria", "ic", "metric"), "noise": ("sigma", "noise_variance")},
 }
 
 
@@ -25,6 +29,12 @@ class Selecting:
     """``cv`` and ``select``, for a class that holds a statement."""
 
     statement: Statement
+
+    def _refuse_borrowed(self, method: str, params: Mapping[str, Any]) -> None:
+        unknown = params.keys() - self.statement.parameters
+        for option, others in _BORROWED[method].items():
+            for name in unknown.intersection(others):
+                raise ModelError(f"{method} has no option {name!r}. Did you mean {option!r}?")
 
     def cv(
         self,
@@ -78,8 +88,7 @@ class Selecting:
         UserWarning
             If the best value is on the edge of a grid that was given, or that cannot grow.
         """
-        for name in (_BORROWED.keys() & params.keys()) - set(self.statement.parameters):
-            raise ModelError(f"cv has no option {name!r}. Did you mean {_BORROWED[name]!r}?")
+        self._refuse_borrowed("cv", params)
         return cross_validate(
             self,
             Dataset.of(X, y, weights=weights, offset=offset, aside=(folds, groups)),
@@ -130,6 +139,7 @@ class Selecting:
         ModelError
             If the likelihood or the degrees of freedom are not known for these terms.
         """
+        self._refuse_borrowed("select", params)
         how: dict[str, Any] = {"solver": solver, "tol": tol, "options": options}
         request = Request.of(self.statement, params, sweep=True, **how)
         data = Dataset.of(X, y, weights=weights, offset=offset)

@@ -59,7 +59,9 @@ def test_vector_x_is_a_column_and_column_y_is_a_vector(design):
     assert design(X, pd.DataFrame({"y": y})).y.shape == (8,)
 
 
-@pytest.mark.parametrize("form", [sp.csr_matrix, sp.csc_array, sp.coo_array, sp.lil_array])
+@pytest.mark.parametrize(
+    "form", [sp.csr_matrix, sp.csc_array, sp.coo_array, sp.lil_array, sp.dok_array]
+)
 @pytest.mark.parametrize("dtype", [np.uint8, np.float64])
 def test_sparse_stays_sparse(design, form, dtype):
     result = design(form(X.astype(dtype)), y, weights=y)

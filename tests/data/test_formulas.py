@@ -116,6 +116,9 @@ def test_a_transform_of_other_rows_is_not_replayed(design, houses):
         ("price ~ C(zone, Treatment('west'))", DataError, "'west'"),
         ("price ~ poly(area, 1000000000)", ModelError, "degree"),
         ("price ~ bs(area, 1000000000)", ModelError, "df"),
+        ("price ~ poly(area, 10**9)", ModelError, "degree"),
+        ("price ~ cr(area.clip(0, 99), df=1000000)", ModelError, "df"),
+        ("price ~ bs(area, knots=np.arange(50, 150, 0.1))", ModelError, "too many"),
         ("price ~ I(area * 9**9**9**9)", DataError, "inf"),
     ],
 )
@@ -130,6 +133,7 @@ def test_bad_formulas(design, houses, formula, error, message):
         ("id", "'id' has 200,000 levels"),
         ("C(id)", "200,000 levels"),
         ("C(a)", r"entries.*'C\(a\)'"),
+        ("bs(a, df=200):bs(b, 200)", "40,000 columns"),
         ("C(a):C(b)", r"columns.*'C\(a\):C\(b\)'"),
     ],
 )

@@ -41,7 +41,7 @@ frame = frame.with_columns(e=pl.col("z").cast(pl.Enum(["b", "a"])))
 dataset = Dataset.of(Recipe("y ~ .", missing="drop"), frame)
 design = dataset.design(intercept=True, keep_levels=False, binary=False)
 assert design.schema.names == ("b", "z[b]", "e[a]"), design.schema.names
-assert list(dataset.column("e")) == list("baab")
+assert list(dataset.per_row("e", "groups").labels()) == list("baab")
 assert [len(part) for part in split(frame, strata="z")] == [3, 1]
 """
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -111,7 +111,9 @@ def test_unused_category_is_an_unseen_level(design, houses):
         (lambda v: pd.date_range("2020-01-01", periods=60).strftime("%d/%m/%Y"), "'area'.*dates"),
         (lambda v: ["big", "big ", "small"] * 20, "'big' and 'big '"),
         (lambda v: ["big", "BIG", "small"] * 20, "'BIG' and 'big'"),
-        (lambda v: ["caf\u00e9", "cafe\u0301"] * 30, "'area' has both"),
+        (lambda v: ["caf\u00e9", "cafe\u0301"] * 30, r"has both 'cafe\\u0301'"),
+        (lambda v: ["big", "big\0", "small"] * 20, "'area' has both"),
+        (lambda v: ["big", "\ufeffbig", "small"] * 20, "'area' has both"),
         (lambda v: [f"{x:.0f} m2" for x in v], "'area'.*numbers.*m2"),
         (lambda v: [np.nan] * 60, "'area' has no values"),
         (lambda v: [[x] for x in v], "'area'.*list"),
@@ -205,7 +207,7 @@ def test_a_fold_knows_the_levels_and_nothing_else(houses):
     for name, values in [("area", held_out.X[:, 0]), ("price", held_out.y)]:
         seen = houses[name][10:]
         assert_allclose(values, (houses[name][:10] - seen.mean()) / seen.std())
-    assert dataset.take([5, 0]).take([1]).column("zone").tolist() == ["island"]
+    assert dataset.take([5, 0]).take([1]).origin.tolist() == [0]
 
 
 def test_the_frame_is_not_changed(design, houses):

@@ -1,0 +1,88 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import GroupKFold, StratifiedKFold, TimeSeriesSplit
+
+import cvxreg as cr
+from cvxreg.data import Dataset
+from cvxreg.selection.folds import make_folds
+
+rng = np.random.default_rng(0)
+X, y = rng.normal(size=(50, 2)), rng.normal(size=50)
+GROUPS = rng.integers(0, 12, 50)
+OLS = cr.Problem(cr.Squared())
+
+
+def folds_of(folds, y=y, groups=None, seed=0, weights=None):
+    data = Dataset.of(X, y, weights=weights)
+    design = data.design(intercept=True, keep_levels=True, binary=y.dtype == bool)
+    found = make_folds(data, design, folds, groups, seed)
+    return [(fold.training(design.rows).tolist(), fold.test.tolist()) for fold in found]
+
+
+def test_a_count_deals_every_row_once_by_its_seed():
+    folds = folds_of(7)
+    assert sorted(row for _, test in folds for row in test) == list(range(50))
+    assert {len(test) for _, test in folds} == {7, 8}
+    assert all(sorted(train + test) == list(range(50)) for train, test in folds)
+    assert folds == folds_of(7) != folds_of(7, seed=1)
+
+
+@pytest.mark.parametrize("folds", [5, StratifiedKFold(5)])
+def test_every_fold_gets_its_share_of_a_rare_class(folds):
+    rare = np.arange(50) < 5
+    assert [rare[test].sum() for _, test in folds_of(folds, rare)] == [1] * 5
+
+
+@pytest.mark.parametrize("folds", [4, GroupKFold(4)])
+def test_groups_stay_together(folds):
+    for train, test in folds_of(folds, groups=GROUPS.astype(str)):
+        assert not set(GROUPS[train]) & set(GROUPS[test])
+        assert 10 <= len(test) <= 15
+
+
+@pytest.mark.parametrize("form", [lambda s: s, lambda s: s.split(X), lambda s: list(s.split(X))])
+def test_a_splitters_positions_are_the_users(form):
+    weights = np.arange(50) % 3
+    expected = [
+        tuple(part[weights[part] > 0].tolist() for part in pair)
+        for pair in TimeSeriesSplit(3).split(X)
+    ]
+    assert folds_of(form(TimeSeriesSplit(3)), weights=weights) == expected
+
+
+@pytest.mark.parametrize("option", ["folds", "groups"])
+def test_a_named_column_is_not_a_predictor(option):
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "site": GROUPS, "y": y})
+    cv = OLS.cv("y ~ .", frame, **{option: "site"})
+    assert cv.best.names == ("a", "b")
+    assert cv.mean == pytest.approx(OLS.cv(X, y, **{option: GROUPS}).mean)
+
+
+def test_a_class_that_one_fold_holds_whole_is_named():
+    with pytest.raises(cr.DataError, match="fold 2 held out: y has only one class"):
+        cr.Problem(cr.Logistic() + cr.Ridge()).cv(X, np.arange(50) == 1, folds=np.arange(50) % 3)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"folds": 1}, "from 2 up"),
+        ({"folds": 2.5}, "whole number"),
+        ({"folds": 51}, "as many rows"),
+        ({"folds": 10**12}, "at most"),
+        ({"folds": 13, "groups": GROUPS}, "as many groups"),
+        ({"folds": np.zeros(50)}, "two folds or more"),
+        ({"folds": [0, 1]}, "50 rows, but folds has 2"),
+        ({"folds": np.where(GROUPS, GROUPS, np.nan)}, "no value in row"),
+        ({"folds": GROUPS, "groups": GROUPS}, "leave out groups"),
+        ({"folds": GroupKFold(3)}, "cannot split"),
+        ({"folds": [([0, 1, 2], [2, 3])] * 2}, "both fits and scores row 2"),
+        ({"folds": [([0, 1], [99])] * 2}, "not a pair"),
+        ({"folds": "site"}, "not a frame"),
+        ({"folds": None}, "one value per row"),
+    ],
+)
+def test_bad_folds(arguments, message):
+    with pytest.raises((cr.DataError, cr.ModelError), match=message):
+        OLS.cv(X, y, **arguments)

@@ -1,0 +1,124 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.linear_model import Lasso, LassoCV, LogisticRegression
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import cvxreg as cr
+from cvxreg import lam
+from cvxreg.estimators import ConvexClassifier, ConvexRegressor, ConvexRegressorCV
+
+a = cr.Param("a")
+NET = cr.Problem(cr.Squared() + lam * (a * cr.L1() + (1 - a) * cr.Ridge()))
+rng = np.random.default_rng(0)
+X = rng.normal(size=(60, 5))
+y = X[:, :2] @ [2.0, -1.0] + rng.normal(size=60)
+FRAME = pd.DataFrame(X, columns=list("abcde")).assign(zone=rng.choice(list("pqr"), 60))
+
+
+@parametrize_with_checks(
+    [
+        ConvexRegressor(),
+        ConvexRegressor(NET, a=0.5),
+        ConvexRegressorCV(cv=3, points=5),
+        ConvexClassifier(),
+    ]
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_the_default_is_the_lasso():
+    ours, theirs = ConvexRegressor(lam=0.1).fit(X, y), Lasso(0.1, tol=1e-12).fit(X, y)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-6)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-5)
+
+
+def test_cv_chooses_as_lasso_cv_does():
+    grid, folds = np.geomspace(2, 0.002, 12), KFold(4)
+    ours = ConvexRegressorCV(lam=grid, cv=folds).fit(X, y)
+    assert ours.params_ == {"lam": LassoCV(alphas=grid, cv=folds).fit(X, y).alpha_}
+    assert clone(ours).set_params(rule="one_se").fit(X, y).params_["lam"] > ours.params_["lam"]
+
+
+def test_a_pickled_estimator_does_not_grow_with_the_rows():
+    small, large = (
+        pickle.dumps(
+            ConvexRegressorCV(cr.Problem(cr.Huber() + lam * cr.L1()), lam=[9, 0.01, 0], cv=2).fit(
+                np.tile(X, (copies, 1)), np.tile(y, copies)
+            )
+        )
+        for copies in (1, 10)
+    )
+    assert len(large) < 1.1 * len(small)
+
+
+def test_params_are_ordinary_parameters():
+    estimator = ConvexRegressor(NET, lam=0.1)
+    assert estimator.get_params()["a"] is None
+    twin = clone(estimator.set_params(a=0.5))
+    assert (twin.lam, twin.a) == (0.1, 0.5) and "a=0.5" in repr(twin)
+    assert twin.fit(X, y).fit_.params == {"lam": 0.1, "a": 0.5}
+    assert ConvexRegressor().set_params(a=0.2, problem=NET).fit(X, y).fit_.params["a"] == 0.2
+    with pytest.raises(ValueError, match="Invalid parameter 'b'"):
+        estimator.set_params(b=1)
+
+
+def test_grid_search_over_a_pipeline_agrees_with_cv():
+    grid = {"lam": [1.0, 0.1, 0.0], "a": [0.2, 1.0]}
+    pipeline = make_pipeline(StandardScaler(), ConvexRegressor(NET))
+    prefixed = {f"convexregressor__{name}": values for name, values in grid.items()}
+    search = GridSearchCV(pipeline, prefixed, cv=KFold(3), scoring="neg_mean_squared_error")
+    standardised = cr.Problem(NET.objective, standardize=True)
+    cv = standardised.cv(X, y, folds=KFold(3), metric="mse", **grid)
+    scores = -search.fit(X, y).cv_results_["mean_test_score"]
+    np.testing.assert_allclose(scores, cv.to_frame()["mean"], rtol=1e-5)
+
+
+def test_a_frames_names_and_factors_reach_the_problem():
+    problem = cr.Problem(cr.Squared() + lam * cr.L1(exclude="zone"), [cr.NonNegative(on=["b"])])
+    estimator = ConvexRegressor(problem, lam=0.01).fit(FRAME, y)
+    assert estimator.fit_["b"] == 0 and "zone[q]" in estimator.fit_.names
+    assert estimator.feature_names_in_.tolist() == list(FRAME)
+    np.testing.assert_array_equal(estimator.predict(FRAME.iloc[:, ::-1]), estimator.predict(FRAME))
+
+
+@pytest.mark.parametrize("cuts", [[0], [-1, 1]])
+def test_the_classifier_matches_logistic_regression(cuts):
+    labels = np.array(["low", "mid", "high"])[np.digitize(y, cuts)]
+    ours = ConvexClassifier(cr.Problem(cr.Logistic() + lam * cr.Ridge()), lam=0.05).fit(X, labels)
+    theirs = OneVsRestClassifier(LogisticRegression(C=1 / (0.05 * 60), tol=1e-10)).fit(X, labels)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
+    np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
+
+
+def test_a_hinge_has_no_probabilities():
+    svm = ConvexClassifier(cr.Problem(cr.Hinge() + lam * cr.Ridge())).fit(FRAME, y > 0)
+    assert svm.score(FRAME, y > 0) > 0.8 and not hasattr(svm, "predict_proba")
+    with pytest.raises(cr.DataError, match="Row 0 has a missing value"):
+        svm.predict(FRAME.assign(a=np.nan))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "message"),
+    [
+        (ConvexRegressor(alpha=0.1), "Did you mean 'lam'"),
+        (ConvexRegressor(fit_intercept=False), "intercept=False"),
+        (ConvexRegressor(cr.Problem(cr.Absolute()), lam=0.1), "'lam' is not a parameter"),
+        (ConvexRegressor(NET), "a has no value"),
+        (ConvexRegressor(0.1), "must be a cvxreg.Problem"),
+        (ConvexRegressor(cr.Problem(cr.Logistic())), "use ConvexClassifier"),
+        (ConvexClassifier(NET), "use ConvexRegressor"),
+        (ConvexRegressorCV(rule="1se"), "rule must be"),
+    ],
+)
+def test_mistakes_are_named(estimator, message):
+    with pytest.raises(cr.ModelError, match=message):
+        estimator.fit(X, y > 0)
