@@ -11,11 +11,11 @@ from cvxreg.errors import (
     NotConverged,
     Unbounded,
 )
-from cvxreg.inference import compare
+from cvxreg.inference import Bootstrap, Comparison, InferenceWarning, Posterior, Stability, compare
 from cvxreg.params import Param, lam, t
 from cvxreg.problem import Problem
 from cvxreg.results import Certificate, Event, Fit, Path, load
-from cvxreg.selection import CrossValidation
+from cvxreg.selection import CrossValidation, Selection
 from cvxreg.terms import (
     L1,
     Absolute,
@@ -54,9 +54,11 @@ __all__ = [
     "L1",
     "Absolute",
     "AdaptiveL1",
+    "Bootstrap",
     "Box",
     "Certificate",
     "Chebyshev",
+    "Comparison",
     "Constraint",
     "CrossValidation",
     "DataError",
@@ -72,6 +74,7 @@ __all__ = [
     "Hinge",
     "Huber",
     "Infeasible",
+    "InferenceWarning",
     "L1Ball",
     "LInf",
     "Linear",
@@ -86,13 +89,16 @@ __all__ = [
     "Path",
     "Penalty",
     "Poisson",
+    "Posterior",
     "Problem",
     "Quantile",
     "Recipe",
     "Ridge",
     "RootSquared",
+    "Selection",
     "Slope",
     "Squared",
+    "Stability",
     "SumTo",
     "Unbounded",
     "compare",

@@ -24,7 +24,8 @@ _OPERATIONS: dict[str, tuple[Callable[[Any, Any], Any], int]] = {
 #: Keywords of ``solve``, ``path`` and the rest, which a parameter would be mistaken for.
 RESERVED = frozenset(
     {"X", "y", "weights", "offset", "solver", "tol", "options", "warm_start", "progress", "exact"}
-    | {"points", "folds", "groups", "metric", "seed", "n_jobs"}
+    | {"points", "folds", "groups", "metric", "seed", "n_jobs", "criterion", "noise"}
+    | {"draws", "warmup", "chains", "target_accept", "resamples"}
 )
 
 

@@ -60,6 +60,7 @@ class Dual:
                 spare = np.take(
                     self.pull - np.clip(self.pull, least, most), operator.columns, axis=1
                 )
+                spare[np.abs(spare) <= self.rounding(operator.columns)] = 0.0
                 shares = np.bincount(operator.columns, operator.scales**2)[operator.columns]
                 taken = spare * divide(operator.scales, shares) * (block.weight > 0)
                 self.duals[i] = self.duals[i] + taken

@@ -70,17 +70,26 @@ class Primal:
         deviance = objective - constant
         return np.clip(np.abs(objective), 1e-3 * deviance, deviance + 1e-4 * np.abs(objective))
 
-    def resolution(self, constraint: int | None = None) -> Array:
+    def resolution(self, constraint: int | None = None, share: float = _RESOLUTION) -> Array:
         """A total too small to tell from zero: what nudging every residual adds to it."""
         total = np.zeros(len(self.theta))
         for i, block in self._blocks(constraint):
             if block.coordinates is None:
                 z = self.operands[i]
-                sizes = self.program.unit if block.on_rows else block.sizes(self.theta)
-                up, down = (block.function.values(z + s * _RESOLUTION * sizes) for s in (1, -1))
+                sizes = self._residual_size(block) if block.on_rows else block.sizes(self.theta)
+                up, down = (block.function.values(z + s * share * sizes) for s in (1, -1))
                 bend = np.maximum(up + down - 2 * self.values[i], 0)
                 total += np.ravel(block.weight) * self.summed(i, bend, damped=True)
         return total
+
+    def _residual_size(self, block: Block) -> Array:
+        """The unit, or more where the fit follows huge responses and shares their rounding."""
+        reach = np.minimum(np.abs(self.theta).max(axis=1, initial=0), np.abs(block.target).max())
+        return np.maximum(self.program.unit, reach[:, None] / 10)
+
+    def blur(self, budget: int, price: Array) -> Array:
+        """A total too small to tell from zero, given the rounding of a budget's bound."""
+        return _RESOLUTION * price * np.abs(np.ravel(self.program.bounds[budget]))
 
     def slack(self, budget: int) -> Array:
         return np.ravel(self.program.bounds[budget]) - self.total(budget)

@@ -24,6 +24,11 @@ _MOST_DENSE_ENTRIES = 1 << 22
 
 def repairs(dual: Dual) -> Iterator[Dual]:
     """Successively better guesses at a single point."""
+    inside = {
+        i: u / np.maximum(divide(block.function.gauge(u), block.weight), 1)
+        for (i, u), block in zip(dual.duals.items(), dual.program.coupled.values(), strict=True)
+    }
+    dual = Dual(dual.primal, dual.prices, inside, absorb=False)
     for every_variable in (True, False, True, False, False):
         miss, tight = _misses(dual, every_variable)
         if len(tight):
@@ -55,10 +60,16 @@ def _moved(dual: Dual, tight: Array, miss: Array) -> dict[int, Array]:
     rooms = {i: _room(blocks[i], dual.duals[i], part, force) for i, part in parts.items()}
     steps = _least_norm([rooms[i][:, None] * part for i, part in parts.items()], miss)
     cuts = np.cumsum([len(room) for room in rooms.values()])[:-1]
-    return {
-        i: dual.duals[i] + rooms[i] * step
-        for i, step in zip(blocks, np.split(steps, cuts), strict=True)
-    }
+    pairs = zip(blocks, np.split(steps, cuts), strict=True)
+    moved = {i: dual.duals[i] + rooms[i] * step for i, step in pairs}
+    shrink = min(_share_within(blocks[i], u) for i, u in moved.items())
+    return {i: shrink * u for i, u in moved.items()}
+
+
+def _share_within(block: Block, u: Array) -> float:
+    """The factor that takes back an overshoot. Anything worse is left to be clipped."""
+    shares = divide(np.clip(u, *weighted_slopes(block)), u, 1.0)
+    return shares[shares > 1 - 3 * _OVERSHOOT].min(initial=1.0)
 
 
 def _room(block: Block, u: Array, part: Any, force: float) -> Array:
@@ -67,9 +78,10 @@ def _room(block: Block, u: Array, part: Any, force: float) -> Array:
     below = u - lower + _OVERSHOOT * np.abs(lower)
     above = upper - u + _OVERSHOOT * np.abs(upper)
     room = np.minimum(np.minimum(below, above)[0], divide(force, abs(part).sum(axis=1)))
-    gauge = divide(block.function.gauge(u), block.weight).item()
-    if gauge > 0:
-        room = np.minimum(room, (max(1 - gauge, 0) + _OVERSHOOT) / gauge * np.abs(u).max())
+    gauge, steepest = block.function.gauge(np.vstack([u, np.ones_like(u)]))[:, 0]
+    if steepest:
+        spare = max(np.max(block.weight) - gauge, 0) + _OVERSHOOT * np.max(block.weight)
+        room = np.minimum(room, spare / steepest)
     return room
 
 

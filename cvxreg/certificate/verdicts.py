@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +13,10 @@ from cvxreg.certificate.primal import Primal
 from cvxreg.certificate.repair import repairs
 from cvxreg.program import Interval, Points, Program
 
-#: Extra shrinking: for a user's conjugate whose domain is unstated, and down to the bound u = 0.
-_CAUTIONS = (1 - 1e-12, 1 - 1e-9, 1 - 1e-7, 0.0)
+#: Extra shrinking, for a user's conjugate whose domain is unstated.
+_CAUTIONS = (1.0, 1 - 1e-12, 1 - 1e-9, 1 - 1e-7)
+#: A solver's own bound cannot tell residuals this small, in typical residuals, from zero.
+_SOLVER_RESOLUTION = 1e-5
 
 
 class Verdicts(NamedTuple):
@@ -44,8 +47,12 @@ def certify(program: Program, points: Points, aim: float) -> Verdicts:
         for k in np.flatnonzero(~(gaps <= aim)):
             gaps[k] = _best_gap(program, points[k : k + 1], aim)
     else:
-        excess = primal.objective - points.notes.get("bound", -np.inf)
-        gaps = _relative(primal, excess, excess, primal.resolution())
+        # Below the bound is no better than above it: only a breach could get there.
+        bound = np.maximum(
+            points.notes.get("bound", -np.inf), 0.0 if fixed.is_non_negative else -np.inf
+        )
+        excess = np.abs(primal.objective - bound)
+        gaps = _relative(primal, excess, excess, primal.resolution(share=_SOLVER_RESOLUTION))
     multipliers = tuple(_multiplier(primal, prices, points, i) for i in range(len(fixed.labels)))
     return Verdicts(primal.objective, gaps, primal.violation(), multipliers)
 
@@ -63,18 +70,29 @@ def _best_gap(program: Program, point: Points, aim: float) -> float:
     """The least gap that mending the dual guess can prove at one point."""
     primal = Primal(program.at(point.values[0]), point.theta)
     prices = {index: np.maximum(point.multipliers[index], 0) for index in program.bounds}
-    floor = primal.resolution()
-
-    def gap(dual: Dual, caution: float = 1.0) -> float:
-        return _relative(primal, *dual.excess(caution), floor).item()
-
-    first = Dual(primal, prices, point.duals)
-    best = min(gap(first), *(gap(first, caution) for caution in _CAUTIONS))
-    mended = repairs(Dual(primal, prices, point.duals, absorb=False))
-    while best > aim and (dual := next(mended, None)):
-        absorbed = Dual(primal, prices, dual.duals)
-        best = min(best, gap(absorbed), *(gap(absorbed, c) for c in _CAUTIONS[:-1]))
+    floor = primal.resolution() + sum(primal.blur(index, price) for index, price in prices.items())
+    best = np.inf
+    for dual, cautions in _guesses(primal, prices, point.duals):
+        for caution in cautions:
+            best = min(best, _relative(primal, *dual.excess(caution), floor).item())
+            if best <= aim:
+                return best
     return best
+
+
+def _guesses(
+    primal: Primal, prices: dict[int, Array], duals: dict[int, Array]
+) -> Iterator[tuple[Dual, tuple[float, ...]]]:
+    """The engine's guess and its repairs; then the same with no budget or penalty pulling at all."""
+    starts = [(prices, duals)]
+    blocks = primal.program.blocks
+    bare = {i: u for i, u in duals.items() if blocks[i].on_rows or blocks[i].function.is_constraint}
+    if prices or len(bare) < len(duals):
+        starts.append((dict.fromkeys(prices, np.zeros(1)), bare))
+    for own_prices, guess in starts:
+        yield Dual(primal, own_prices, guess), (*_CAUTIONS, 0.0)
+        for mended in repairs(Dual(primal, own_prices, guess, absorb=False)):
+            yield Dual(primal, own_prices, mended.duals), _CAUTIONS
 
 
 def _multiplier(primal: Primal, prices: dict[int, Array], points: Points, index: int) -> Array:
@@ -105,4 +123,4 @@ def _bound_forces(primal: Primal, prices: dict[int, Array], points: Points, posi
     spare = pull - np.clip(pull, *penalties.subgradients(primal.theta))
     least, most = block.coordinates.subgradients(primal.theta)  # type: ignore[union-attr]
     operator: Any = block.operator
-    return np.clip(spare, least, most)[:, operator.columns] / operator.scales + 0.0
+    return divide(np.clip(spare, least, most)[:, operator.columns], operator.scales) + 0.0

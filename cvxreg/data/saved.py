@@ -15,7 +15,7 @@ NONE = (type(None),)
 
 def damaged(why: str) -> DataError:
     """The error for a saved schema that cannot be right."""
-    return DataError(f"The saved schema is damaged: {why}.")
+    return DataError(f"The saved file is damaged: {why}.")
 
 
 def field(record: Any, key: str, *kinds: type) -> Any:

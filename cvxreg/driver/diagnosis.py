@@ -15,6 +15,7 @@ import numpy as np
 from cvxreg.arrays import Array, LazyModule, dense, sparse
 from cvxreg.engines.base import Settings
 from cvxreg.engines.conic import Conic
+from cvxreg.engines.conic.frame import Frame
 from cvxreg.errors import Infeasible, Unbounded
 from cvxreg.program import Block, Entrywise, Interval, Points, Program, Selection
 from cvxreg.terms import Box
@@ -34,7 +35,7 @@ def explain_failure(program: Program) -> None:
         names = [_with_bound(program, index) for index in involved]
         raise Infeasible(f"No coefficients satisfy {' together with '.join(names)}.")
     _check_separation(program)
-    if not program.is_provable and _falls_for_ever(program):
+    if not (program.is_provable or program.is_non_negative) and _falls_for_ever(program):
         names = [block.label for block in program.blocks if block.constraint is None]
         raise Unbounded(f"{' + '.join(names)} keeps falling as the coefficients grow.")
 
@@ -92,14 +93,15 @@ def _falls_for_ever(program: Program) -> bool:
     """Whether the optimum within a growing box keeps falling, and no more slowly."""
     optima = []
     everything = Selection(np.arange(program.width), np.ones(program.width), program.width)
-    for radius in program.unit * np.array([1e2, 1e4, 1e6]):
+    reach = max(np.abs(block.target).max() for block in program.losses) if program.losses else 0
+    for radius in max(program.unit, reach) * np.array([1e2, 1e4, 1e6]):
         box = Block.on_coefficients(Interval(Box(-radius, radius)), everything, 1.0, "box", None)
         theta, _ = _attempt(program.having((*program.blocks, box), program.bounds), "clarabel")
         if theta is None:
             return False
         optima.append(program.total(theta).item())
     first, second = -np.diff(optima)
-    return bool(first > 1e-6 * abs(optima[0]) and second > first / 2)
+    return bool(first > 1e-6 * (abs(optima[0]) + Frame.of(program).size) and second > first / 2)
 
 
 def _receding(program: Program) -> list[Block]:

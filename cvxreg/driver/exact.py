@@ -1,8 +1,8 @@
-"""Exact paths: their range, their corners, and the polyline through them."""
+"""Exact paths: their range, their proof, and the polyline through their corners."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,18 +10,17 @@ import numpy as np
 from cvxreg.arrays import Array, slices
 from cvxreg.driver import grids
 from cvxreg.driver.lambda_max import Ladder
-from cvxreg.driver.solver import Solved, Solver
-from cvxreg.engines import select
-from cvxreg.engines.base import stack_height
+from cvxreg.driver.solver import Solved, Solver, stacked
+from cvxreg.engines.base import ExactEngine, stack_height
 from cvxreg.engines.budget import Budgeted
 from cvxreg.engines.ranging import is_same
 from cvxreg.errors import ModelError, NotConverged
 from cvxreg.program import Points, Program, Scaling
-from cvxreg.program.pricing import budget_as_price, is_proportional
+from cvxreg.program.pricing import budget_as_price
 from cvxreg.results import Solutions
 from cvxreg.results.polyline import Polyline
 
-#: A loss with kinks puts knots on the path in proportion to the rows, each costing a pass over them.
+#: A loss with kinks has knots in proportion to the rows, and each costs a pass over them.
 MOST_KINKED_ROWS = 50_000
 MOST_CORNERS = 200_000
 MOST_COEFFICIENTS = 1 << 27
@@ -29,74 +28,89 @@ MOST_COEFFICIENTS = 1 << 27
 _EDGE = 1e-6
 
 
-def corners(solver: Solver, typical: float, values: Array | None) -> Iterator[Solved]:
-    """The certified corners over the automatic range, or over that of ``values``."""
-    program = solver.program
-    engine = select.exact_engine(program, typical, solver.settings)
+def check_size(program: Program, typical: float) -> None:
     for block in program.at(typical).losses:
         if not block.function.is_quadratic and program.samples > MOST_KINKED_ROWS:
             raise ModelError(
                 f"An exact path under {block.label} has too many knots beyond "
                 f"{MOST_KINKED_ROWS:,} rows, and there are {program.samples:,}. Use a grid."
             )
-    if isinstance(engine, Budgeted):
-        start, end = 2 * Ladder(budget_as_price(program, engine.index)).top().value or 1.0, 0.0
-    elif values is not None:
-        start, end = (
-            (values.min(), values.max()) if program.bounds else (values.max(), values.min())
-        )
-        if not abs(start - end) < np.inf or start == end:
-            raise ModelError("The range of an exact path needs two different finite values.")
+
+
+def corners(solver: Solver, engine: ExactEngine, values: Array | None) -> Iterator[Solved]:
+    """The certified corners over the automatic range, or over that of ``values``."""
+    program = solver.program
+    is_priced = isinstance(engine, Budgeted)
+    if is_priced or (values is None and grids.is_penalty_sweep(program)):
+        weighted = budget_as_price(program, next(iter(program.bounds))) if is_priced else program
+        # It starts well above λ_max, and the stretch down to there is trimmed off.
+        found, trim = engine.corners(2 * Ladder(weighted).top().value or 1.0, 0.0), True
     else:
-        start, end = _range(program)
-    found = _essential(
-        engine.corners(start, end), program, trim=values is None or isinstance(engine, Budgeted)
-    )
-    return solver.certified(engine, found)
+        found, trim = engine.corners(*_range(program, values)), False
+    return _essential(_proved(solver, engine, found), program, trim)
 
 
-def _range(program: Program) -> tuple[float, float]:
-    if grids.is_penalty_sweep(program):
-        return 2 * Ladder(program).top().value or 1.0, 0.0
+def _range(program: Program, values: Array | None) -> tuple[float, float]:
+    if values is not None:
+        if not 0 < np.ptp(values) < np.inf:
+            raise ModelError("The range of an exact path needs two different finite values.")
+        return values.max(), values.min()
+    for block in program.blocks:
+        for name in block.function.term.slots:
+            allowed = block.function.term.ranges.get(name)
+            if allowed and np.isfinite(span := allowed.high - allowed.low):
+                return allowed.low + _EDGE * span, allowed.high - _EDGE * span
     values = grids.automatic(program, 3).values
-    allowed = [
-        r
-        for b in program.blocks
-        for n, r in b.function.term.ranges.items()
-        if n in b.function.term.slots
-    ]
-    if allowed and np.isfinite(span := allowed[0].high - allowed[0].low):
-        return allowed[0].low + _EDGE * span, allowed[0].high - _EDGE * span
     return values[0], values[-1]
 
 
-def _essential(stacks: Iterator[Points], program: Program, trim: bool) -> Iterator[Points]:
-    """Leave out each corner that the solution stands still on both sides of.
+def _proved(solver: Solver, engine: ExactEngine, found: Iterable[Points]) -> Iterator[Solved]:
+    """Certify each corner, and the middle of each piece, in case a knot was missed.
 
-    With ``trim``, a λ or t path starts where the solution first moves.
+    Each stack starts with the last corner of the one before. A corner that fails cannot be solved
+    anew, as a grid point would be: another optimum need not lie on a line with its neighbours.
     """
-    trim &= bool(program.bounds) or (
-        all(is_proportional(b.weight) for b in program.blocks if b.is_swept) and not program.varies
+    last: list[Points] = []
+    for fresh in stacked(found, stack_height(solver.program)):
+        if fresh.has_failed:
+            raise _lost(solver.program, fresh.values.item())
+        points = Points.join([*last, fresh])
+        judged = [solver.judge(points, engine)]
+        if len(points) > 1:
+            judged.append(solver.judge(points.middles(), engine))
+        for solved in judged:
+            if not (passes := solver.passes(solved)).all():
+                raise _lost(solver.program, solved.points.values[passes.argmin()])
+        yield judged[0]
+        last = [points[-1:]]
+
+
+def _lost(program: Program, value: float) -> NotConverged:
+    return NotConverged(
+        f"The exact path could not be proved optimal at {program.parameter} = {value:g}. "
+        "A grid can use other engines there."
     )
-    held: Points | None = None
+
+
+def _essential(stacks: Iterable[Solved], program: Program, trim: bool) -> Iterator[Solved]:
+    """Leave out each corner that repeats another, or that θ stands still on both sides of."""
+    most = min(MOST_CORNERS, MOST_COEFFICIENTS // max(program.width, 1))
+    held: Solved | None = None
     was_still, count = trim, 0
-    for points in stacks:
-        if points.has_failed:
-            raise NotConverged(
-                f"The exact path could not be followed past {program.parameter} = "
-                f"{held.values.item() if held else points.values.item():g}. Use a grid."
-            )
-        points = Points.join([held, points]) if held else points
-        is_still = np.append(was_still, is_same(points.theta[1:], points.theta[:-1], program.unit))
-        kept = np.flatnonzero(~(is_still[:-1] & is_still[1:]))
-        count += len(kept)
-        if count > min(MOST_CORNERS, MOST_COEFFICIENTS // max(program.width, 1)):
-            raise ModelError(
-                f"The exact path has too many knots to hold: over {count - 1:,}. Use a grid."
-            )
+    for solved in stacks:
+        points = solved.points
+        is_still = is_same(points.theta[1:], points.theta[:-1], program.unit)
+        is_repeat = is_still.copy()
+        for along in (points.values, *points.multipliers.values()):
+            is_repeat &= np.abs(np.diff(along)) <= 1e-9 * np.abs(along[1:])
+        distinct = np.flatnonzero(np.append(True, ~is_repeat))
+        is_still = np.append(was_still, is_still[~is_repeat])
+        kept = distinct[:-1][~(is_still[:-1] & is_still[1:])]
+        if (count := count + len(kept)) > most:
+            raise ModelError(f"The exact path has too many knots: over {most:,}. Use a grid.")
         if len(kept):
-            yield points[kept]
-        held, was_still = points[-1:], is_still[-1]
+            yield solved.take(kept)
+        held, was_still = solved.take(distinct[-1:]), is_still[-1]
     if held:
         yield held
 

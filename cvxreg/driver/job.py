@@ -15,8 +15,8 @@ from cvxreg.data import Dataset, Design
 from cvxreg.driver import exact, extremes, grids
 from cvxreg.driver.request import MOST_POINTS, Request
 from cvxreg.driver.solver import Solved, Solver
-from cvxreg.engines.select import needs_rows
-from cvxreg.errors import ModelError
+from cvxreg.engines import select
+from cvxreg.errors import ModelError, NotConverged
 from cvxreg.params import names_in
 from cvxreg.program import Program, Scaling, Statement, bind
 from cvxreg.progress import Progress
@@ -56,7 +56,10 @@ class Job:
             else float(np.sort(request.values)[(len(request.values) - 1) // 2])
         )
         sample = {request.parameter: typical} if request.parameter else {}
-        pilot, keep_rows = pilot_on(statement, design, request), needs_rows(request.settings.solver)
+        pilot, keep_rows = (
+            pilot_on(statement, design, request),
+            select.needs_rows(request.settings.solver),
+        )
         program, scaling = bind(
             statement, design, request.fixed, sample, pilot, keep_rows=keep_rows
         )
@@ -90,11 +93,19 @@ class Job:
         return self._path(self.solve(grid.values, grid.null, progress))
 
     def exact_path(self, progress: bool | None = False) -> Path:
+        engines = select.exact_engines(self.program, self.typical, self.request.settings)
+        exact.check_size(self.program, self.typical)
         solver = self._solver(self.program)
-        with Progress("knots", None, progress) as bar:
-            stacks = exact.corners(solver, self.typical, self.request.values)
-            polyline = exact.polyline(self.program, self.scaling, self._tabulate(stacks, bar))
-        return replace(self._path(polyline.knots()), polyline=polyline)
+        for engine in engines:
+            try:
+                with Progress("knots", None, progress) as bar:
+                    table = self._tabulate(exact.corners(solver, engine, self.request.values), bar)
+            except NotConverged as error:
+                failure = error
+            else:
+                polyline = exact.polyline(self.program, self.scaling, table)
+                return replace(self._path(polyline.knots()), polyline=polyline)
+        raise failure
 
     def _path(self, table: Solutions) -> Path:
         return Path(self.request.parameter or "", self.request.fixed, table, self.model, None, self)

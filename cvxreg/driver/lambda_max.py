@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cvxreg.arrays import Array
+from cvxreg.certificate.primal import Primal
 from cvxreg.driver.solver import Solver
 from cvxreg.errors import ModelError, NotConverged, Unbounded
 from cvxreg.program import Program
@@ -42,15 +43,22 @@ class Ladder:
     def __init__(self, program: Program) -> None:
         self.program, self.solver = program, Solver(program)
         self.swept, rest = split_objective(program)
-        self.rest = clipped(rest, GROSS).program
+        self._rest = clipped(rest, GROSS)
+        #: A share of the loss that the engine cannot be trusted to resolve.
+        self._noise = 1e-11 if self.solver.chain[0].solver == "cvxpy" else 1e-14
         self.least = _least(self.swept)
 
     def penalty(self, theta: Array) -> float:
         return self.swept.total(theta[None]).item()
 
     def loss(self, theta: Array) -> float:
-        """The rest of the objective, less its value at a perfect fit."""
-        return self.rest.total(theta[None]).item() - self.rest.least
+        """The rest of the objective, less its constants."""
+        return self._rest.objective(theta)
+
+    def _blur(self, theta: Array) -> float:
+        """How much of the penalty at θ could be rounding."""
+        jolt = 1e-13 * np.random.default_rng(0).normal(size=len(theta))
+        return abs(self.penalty(theta * (1 + jolt)) - self.penalty(theta))
 
     def top(self) -> Top:
         weight, previous = 4 * typical_price(self.program), np.inf
@@ -59,7 +67,7 @@ class Ladder:
             cost, size = weight * (self.penalty(theta) - self.least), abs(self.loss(theta))
             if 1e-3 * previous < cost < previous / 2 and previous <= SMOOTH_SHARE * size:
                 return Top(weight * cost / (SMOOTH_SHARE * size), theta, False)
-            if cost <= 0 or max(cost, previous) <= _NEGLIGIBLE * size:
+            if cost <= weight * self._blur(theta) or max(cost, previous) <= _NEGLIGIBLE * size:
                 return Top(self._least_weight(theta, weight), theta, True)
             weight, previous = 10 * weight, cost
         raise ModelError(
@@ -69,10 +77,10 @@ class Ladder:
     def _least_weight(self, null: Array, enough: float) -> float:
         bound, weight = 0.0, enough
         for rung in range(_MOST_RUNGS):
-            weight /= 4 * 2 ** max(rung - 4, 0)
+            weight /= 4 if rung < 4 else 20
             if bound := self._bound(null, weight):
                 break
-            if weight < 1e-25 * enough:
+            if rung == 4 and self._is_best_unpenalised(null):
                 return 0.0
         for _ in range(_MOST_RUNGS):
             better = self._bound(null, bound * (1 + _PAD))
@@ -81,13 +89,22 @@ class Ladder:
             bound = better
         return min(bound * (1 + _PAD), enough)
 
+    def _is_best_unpenalised(self, null: Array) -> bool:
+        try:
+            best = self.loss(self.solver.one(0.0))
+        except (Unbounded, NotConverged):
+            return False
+        floor = Primal(self._rest.program, null[None]).resolution().item()
+        return self.loss(null) - best <= 1e-8 * max(abs(best), floor)
+
     def _bound(self, null: Array, weight: float) -> float:
         """A lower bound on λ_max from the solution at a weight; 0 if that is the null model."""
         theta = self.solver.one(weight)
         step = theta - null
         gain, spend = self._changes(null, step[None])
         size = abs(self.loss(null))
-        if not (weight * spend[0] > _NEGLIGIBLE * size and gain[0] > 1e-14 * size):
+        is_felt = weight * spend[0] > _NEGLIGIBLE * size and gain[0] > self._noise * size
+        if not (spend[0] > self._blur(theta) and (is_felt or gain[0] > 1e-8 * size)):
             return 0.0
         # The slope at θ₀ of a parabola through three points beside it, which θ₀'s noise cannot tilt.
         near = _STEP * self.program.unit / np.abs(step).max() * np.outer([1, 2, 3], step)
@@ -100,7 +117,7 @@ class Ladder:
     def _changes(self, null: Array, steps: Array) -> tuple[Array, Array]:
         """The loss gained and the penalty added by each step."""
         stack = np.vstack([null, null + steps])
-        loss, penalty = self.rest.total(stack), self.swept.total(stack)
+        loss, penalty = np.array([self.loss(theta) for theta in stack]), self.swept.total(stack)
         return loss[0] - loss[1:], penalty[1:] - penalty[0]
 
 
@@ -111,11 +128,10 @@ def _least(swept: Program) -> float:
         swept.total(origin, index) <= bound for index, bound in swept.bounds.items()
     )
     at_origin = swept.total(origin).item() if is_feasible else np.inf
-    objective = [b for b in swept.blocks if b.constraint is None and not b.function.is_constraint]
-    if at_origin == 0 and all(block.function.is_non_negative for block in objective):
+    if at_origin == 0 and swept.is_non_negative:
         return 0.0
     try:
         return min(at_origin, swept.total(Solver(swept, tol=None).one(0.0)[None]).item())
     except (Unbounded, NotConverged):
-        names = " + ".join(block.label for block in objective)
+        names = " + ".join(block.label for block in swept.blocks if block.constraint is None)
         raise ModelError(f"{names} has no least value, so no grid suits it: give values.") from None

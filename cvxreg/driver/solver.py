@@ -16,7 +16,7 @@ from cvxreg.driver.diagnosis import check_attained, explain_failure
 from cvxreg.driver.tidying import tidy
 from cvxreg.engines import select
 from cvxreg.engines.base import Engine, Settings, stack_height
-from cvxreg.errors import ModelError, NotConverged
+from cvxreg.errors import NotConverged
 from cvxreg.program import Points, Program
 
 #: Points are certified at least this often, so that a progress bar moves.
@@ -37,7 +37,8 @@ class Solved(NamedTuple):
 
     @property
     def shortfalls(self) -> Array:
-        return np.maximum(self.verdicts.gaps, self.verdicts.violations)
+        # A breach is held to a tighter standard, since it can buy a gain many times its size.
+        return np.maximum(self.verdicts.gaps, 10 * self.verdicts.violations)
 
 
 class Solver:
@@ -67,17 +68,14 @@ class Solver:
         return next(self.sweep(np.array([value]))).points.theta[0]
 
     def sweep(self, values: Array) -> Iterator[Solved]:
-        return self.certified(self.engine, self.engine.trace(values))
-
-    def certified(self, engine: Engine, attempts: Iterable[Points]) -> Iterator[Solved]:
-        """The engine's attempts in order, with any that falls short solved again."""
-        for points in _stacked(attempts, stack_height(self.program)):
+        """The first engine's attempts in order, with any that falls short solved again."""
+        for points in stacked(self.engine.trace(values), stack_height(self.program)):
             if points.has_failed:
                 yield self._rescue(points.values.item(), None)
                 continue
-            solved = self._judge(self.program, points, engine)
+            solved = self.judge(points, self.engine)
             start = 0
-            for k in np.flatnonzero(~self._passes(solved)):
+            for k in np.flatnonzero(~self.passes(solved)):
                 if start < k:
                     yield solved.take(slice(start, k))
                 yield self._rescue(points.values[k], solved.take(slice(k, k + 1)))
@@ -85,12 +83,18 @@ class Solver:
             if start < len(points):
                 yield solved.take(slice(start, None))
 
-    def _judge(self, program: Program, points: Points, engine: Engine) -> Solved:
-        theta = points.theta
-        if self.null is not None and engine.seeks_optimum and points.values.max() >= self.null[0]:
+    def judge(self, points: Points, engine: Engine) -> Solved:
+        program, theta = self.program, points.theta
+        is_careful = engine.settings.is_careful
+        if (
+            self.null
+            and engine.seeks_optimum
+            and not is_careful
+            and points.values.max() >= self.null[0]
+        ):
             # At λ_max itself, other points can be optimal too.
             theta = np.where(points.values[:, None] >= self.null[0], self.null[1], theta)
-        points = replace(points, theta=tidy(program, points.values, theta))
+        points = replace(points, theta=tidy(program, points.values, theta, is_careful))
         check_attained(program, points)
         if not engine.seeks_optimum:
             points = replace(points, notes=points.notes | {"bound": self._optima(points.values)})
@@ -101,7 +105,7 @@ class Solver:
         stacks = [solved.verdicts for solved in Solver(self.program, values[0]).sweep(values)]
         return np.concatenate([v.objectives - v.gaps * np.abs(v.objectives) for v in stacks])
 
-    def _passes(self, solved: Solved) -> Array:
+    def passes(self, solved: Solved) -> Array:
         if self.tol is not None:
             return solved.shortfalls <= self.tol
         # Nothing is enforced, but a gross breach may mean that nothing is feasible.
@@ -118,20 +122,16 @@ class Solver:
         for turn, choice in enumerate(self.chain[1:]):
             if turn == 1 and (best is None or best.verdicts.violations.item() > 1e-3):
                 explain_failure(fixed)
-            attempt = latest and latest.points.theta[0]
-            engine = choice.launch(fixed, replace(self.settings, attempt=attempt))  # type: ignore[arg-type]
-            try:
-                point = next(engine.trace(np.array([value])))
-            except ModelError:
-                if choice.solver != "cvxpy:highs":  # it is tried in case the program is linear
-                    raise
-                continue
+            earlier = None if choice.is_afresh else latest
+            attempt = None if earlier is None else earlier.points.theta[0]
+            engine = choice.launch(fixed, replace(self.settings, attempt=attempt, is_careful=True))
+            point = next(engine.trace(np.array([value])))
             if point.has_failed:
-                latest = None if latest else best
+                latest = None
                 continue
             spent = spent + point.iterations
-            latest = self._judge(fixed, replace(point, iterations=spent), engine)
-            if self._passes(latest).item():
+            latest = self.judge(replace(point, iterations=spent), engine)
+            if self.passes(latest).item():
                 return latest
             if best is None or not latest.shortfalls >= best.shortfalls:
                 best = latest
@@ -142,17 +142,17 @@ class Solver:
         solver = self.settings.solver
         where = f" at {self.program.parameter} = {value:g}" if self.program.parameter else ""
         who = "No engine" if solver in ("auto", "cvxpy") else f"{solver} never"
+        advice = "" if solver == "auto" else " Try solver='auto'."
         if best is None:
-            return f"{who} found a solution{where}." + (solver != "auto") * " Try solver='auto'."
+            return f"{who} found a solution{where}.{advice}"
         return (
             f"{who} proved a fit optimal to tol={self.tol:g}{where}. The best has gap "
             f"{best.verdicts.gaps.item():.2g} and violation {best.verdicts.violations.item():.2g}, "
-            f"and is this error's .fit. {'Try' if solver == 'auto' else 'Try solver=auto, or'} a larger tol; "
-            "tol=None accepts any gap."
+            f"and is this error's .fit; a larger tol, or tol=None, accepts it.{advice}"
         )
 
 
-def _stacked(attempts: Iterable[Points], height: int) -> Iterator[Points]:
+def stacked(attempts: Iterable[Points], height: int) -> Iterator[Points]:
     """Gather single points, which are far cheaper to certify together. Failures come alone."""
     waiting: list[Points] = []
     count, since = 0, time.perf_counter()

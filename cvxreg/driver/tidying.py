@@ -13,23 +13,26 @@ _ROUNDING = 1e-12
 _MARGIN = 2e-15
 
 
-def tidy(program: Program, values: Array, theta: Array) -> Array:
-    """The stack of points, each moved by no more than a solver's error."""
+def tidy(program: Program, values: Array, theta: Array, gently: bool) -> Array:
+    """The stack of points, each moved by no more than a solver's error.
+
+    Making higher differences exactly zero costs the most digits, so ``gently`` does without.
+    """
     if program.varies and len(values) > 1:
         return np.vstack(
-            [tidy(program, values[k : k + 1], theta[k : k + 1]) for k in range(len(values))]
+            [tidy(program, values[k : k + 1], theta[k : k + 1], gently) for k in range(len(values))]
         )
     fixed = program.at(values[0] if len(values) == 1 else values[:, None])
     if any(block.function.is_constraint for block in fixed.blocks):
         theta = fixed.bounds_only.nearest(theta)
-    theta = _settled(fixed, theta)
+    theta = _settled(fixed, theta, gently)
     for index in fixed.bounds:
         if (shrunk := _within_budget(fixed, index, theta)) is not theta:
-            theta = _settled(fixed, shrunk)
+            theta = _settled(fixed, shrunk, gently)
     return theta
 
 
-def _settled(program: Program, theta: Array) -> Array:
+def _settled(program: Program, theta: Array, gently: bool) -> Array:
     if all(block.on_rows or not block.function.boxes for block in program.coupled.values()):
         return theta
     kinks = Kinks.join([Kinks.of_variables(program), Kinks.of_boxes(program)], program.width)
@@ -39,7 +42,7 @@ def _settled(program: Program, theta: Array) -> Array:
         misses = np.abs(kinks.misses(point))
         near = misses <= _ROUNDING * is_coupling * sizes * np.abs(point).max(initial=0)
         if misses[near].any():
-            settled[k] = kinks.take(near).settle(point)
+            settled[k] = kinks.take(near).settle(point, gently=gently)
     return program.bounds_only.nearest(settled)
 
 

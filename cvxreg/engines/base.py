@@ -23,6 +23,8 @@ class Settings:
     aim: float = 1e-6
     warm_start: bool = True
     options: Mapping[str, Any] = field(default_factory=dict)
+    #: True once an attempt has fallen short: take no short cuts, and work to tighter limits.
+    is_careful: bool = False
     #: An earlier attempt at the same program, which fell short.
     attempt: Array | None = None
 
@@ -66,7 +68,7 @@ class ExactEngine(Engine):
     """An engine that can also follow a piecewise-linear path from knot to knot."""
 
     def corners(self, start: float, end: float) -> Iterator[Points]:
-        """The corners of the path, in order. Where it jumps, two share a value."""
+        """The corners of the path, in order. Two may share a value, or be the same."""
         raise NotImplementedError
 
 

@@ -11,10 +11,12 @@ import numpy as np
 from cvxreg.arrays import Array
 from cvxreg.engines.base import Engine, ExactEngine, Settings
 from cvxreg.program import Points, Program
+from cvxreg.program.outliers import GROSS, clipped
 from cvxreg.program.pricing import budget_as_price, line_of, sweeps_only_bounds, typical_price
 
 _MOST_PRICES = 100
 _KEPT_SAMPLES = 12
+_DEAREST = 1e150
 
 
 class Budgeted(ExactEngine):
@@ -60,6 +62,7 @@ class _Search:
 
     def __init__(self, engine: Engine, program: Program, index: int, price: float | None) -> None:
         self.engine, self.program, self.index = engine, program, index
+        self._cost = clipped(program, GROSS).objective
         self.price = price or typical_price(engine.program)
         self.is_curved = any(
             not block.function.boxes or any(box.c for box in block.function.boxes)
@@ -77,7 +80,12 @@ class _Search:
             under = min((s for s in self.samples if s.spend <= bound), default=None, key=_price)
             found, is_optimal = self._best(over, under, bound)
             price = self._next_price(over, under, bound, turn)
-            if is_optimal or price in map(_price, self.samples) or not self._sample(price):
+            if (
+                is_optimal
+                or not price < _DEAREST
+                or price in map(_price, self.samples)
+                or not self._sample(price)
+            ):
                 break
         if found is None:
             return Points.failed(value, self.program.width)
@@ -93,7 +101,7 @@ class _Search:
         point = next(self.engine.trace(np.array([price])))
         if point.has_failed:
             return False
-        spend, cost = (self.program.total(point.theta, part).item() for part in (self.index, None))
+        spend, cost = self.program.total(point.theta, self.index).item(), self._cost(point.theta[0])
         self.samples.append(_Sample(price, spend, cost, point))
         self._iterations += point.iterations.item()
         return True
@@ -107,7 +115,7 @@ class _Search:
             return None, False
         nearest = max(ends, key=lambda s: s.lagrangian(s.price, bound))
         floor = nearest.lagrangian(nearest.price, bound)
-        slack = 1e-5 * self.engine.settings.aim * abs(nearest.cost - self.program.least)
+        slack = 1e-5 * self.engine.settings.aim * abs(nearest.cost)
         overspent = nearest.spend - bound > 1e-12 * bound > 0
         if (
             abs(nearest.cost - floor) <= slack
@@ -122,7 +130,7 @@ class _Search:
         mixed = nearest._replace(point=replace(nearest.point, theta=theta))
         # Mixing across a knot would leave small non-zeros, unless both ends are optimal.
         if np.array_equal(over.point.theta != 0, under.point.theta != 0):
-            return mixed, self.program.total(theta).item() - floor <= slack
+            return mixed, self._cost(theta[0]) - floor <= slack
         return mixed, max(s.lagrangian(nearest.price, bound) for s in ends) - floor <= slack
 
     def _next_price(

@@ -43,7 +43,6 @@ class Ranging(ExactEngine):
 
     def corners(self, start: float, end: float) -> Iterator[Points]:
         knot, probe, nudge, steps = start, start, _NUDGE, 0
-        last: Array | None = None
         while (taken := self.settle(probe)) is not None and nudge < 0.5:
             steps += taken
             here, there = self.extend(probe), self.extend(end)
@@ -56,15 +55,12 @@ class Ranging(ExactEngine):
                 nudge *= 4
             else:
                 piece = _Piece(here, there, probe, end)
-                first = piece.at(knot, steps)
-                if last is None or not is_same(first.theta[0], last, self.program.unit):
-                    yield first
-                    steps = 0
+                yield piece.at(knot, steps)
                 knot = end + share * (probe - end)
-                yield (final := piece.at(knot, steps))
+                yield piece.at(knot, 0)
                 if not share:
                     return
-                last, nudge, steps = final.theta[0], _NUDGE, 0
+                nudge, steps = _NUDGE, 0
             probe = knot + nudge * (end - knot)
         yield Points.failed(probe, self.program.width)
 
@@ -85,6 +81,6 @@ class _Piece(NamedTuple):
         share = (value - self.end) / (self.probe - self.end)
         near, far = self.here.theta, self.there.theta
         theta = far + share * (near - far)
-        theta[np.abs(theta) <= 1e-12 * np.abs(far)] = 0.0
+        theta[np.abs(theta) <= 1e-11 * np.abs(far)] = 0.0
         duals = {i: u + share * (self.here.duals[i] - u) for i, u in self.there.duals.items()}
         return Points.one(value, theta, steps, duals=duals)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -29,7 +30,6 @@ ON_REQUEST: tuple[type[Engine], ...] = (Boosting, Network)
 
 _BY_NAME = {engine.name: engine for engine in (*AUTOMATIC, *ON_REQUEST)}
 _BUNDLED_SOLVERS = ("osqp", "clarabel", "scs", "highs")
-_LAST_RESORTS = ("cvxpy:clarabel", "cvxpy:clarabel", "cvxpy:highs", "cvxpy:scs")
 
 
 class Choice(NamedTuple):
@@ -37,12 +37,23 @@ class Choice(NamedTuple):
 
     engine: type[Engine]
     solver: str
+    #: Whether to ignore earlier attempts, which may have wandered far.
+    is_afresh: bool = False
 
     def launch(self, program: Program, settings: Settings) -> Engine:
         settings = replace(settings, solver=self.solver)
         if program.bounds and not self.engine.takes_budgets:
             return Budgeted(self.engine, program, settings)
         return self.engine(program, settings)
+
+
+_LAST_RESORTS = [
+    Choice(Conic, "cvxpy:clarabel"),
+    Choice(Conic, "cvxpy:clarabel", is_afresh=True),
+    Choice(Conic, "cvxpy:clarabel"),
+    Choice(Conic, "cvxpy:highs"),
+    Choice(Conic, "cvxpy:scs"),
+]
 
 
 def check_request(settings: Settings) -> None:
@@ -78,19 +89,19 @@ def chain(program: Program, solver: str, typical: float) -> list[Choice]:
             for engine in engines
             if not (refusal(engine, program, typical) or engine.is_outrun(program))
         ]
-        return able[:1] + able + [Choice(Conic, name) for name in _LAST_RESORTS]
+        return able[:1] + able + _LAST_RESORTS
     engine = _BY_NAME.get(solver, Conic)
     if reason := refusal(engine, program, typical):
         raise ModelError(f"solver={solver!r} cannot take this problem: {reason}.")
-    return [Choice(engine, solver)] * (3 if engine.seeks_optimum else 1)
+    return [Choice(engine, solver)] * (3 if engine is Conic else 2 if engine.seeks_optimum else 1)
 
 
 def needs_rows(solver: str) -> bool:
     return _BY_NAME.get(solver, Conic).needs_rows
 
 
-def exact_engine(program: Program, typical: float, settings: Settings) -> ExactEngine:
-    """An engine that can follow this path from knot to knot, or a ModelError that says why none can."""
+def exact_engines(program: Program, typical: float, settings: Settings) -> Iterator[ExactEngine]:
+    """The engines to try for an exact path, or a ModelError that says why there is none."""
     lines = [line_of(bound) for bound in program.bounds.values()]
     is_priced = len(lines) == 1 and sweeps_only_bounds(program) and bool(lines[0] and lines[0][1])
     is_lifted = bool(lines) and not is_priced
@@ -111,14 +122,20 @@ def exact_engine(program: Program, typical: float, settings: Settings) -> ExactE
         raise ModelError(
             f"solver={settings.solver!r} cannot follow this exact path. Use 'auto', or {names}."
         )
-    for engine in able:
-        if settings.solver in ("auto", engine.name) and not (
-            reason := engine.declines(straight, typical)
-        ):
-            if is_priced:
-                return Budgeted(engine, program, settings)
-            return (Lifted if is_lifted else engine)(program, settings)
-    raise ModelError(f"solver={settings.solver!r} cannot follow this exact path: {reason}.")
+    named = [engine for engine in able if settings.solver in ("auto", engine.name)]
+    reasons = {engine: engine.declines(straight, typical) for engine in named}
+    if all(reasons.values()):
+        raise ModelError(
+            f"solver={settings.solver!r} cannot follow this exact path: {reasons[named[-1]]}."
+        )
+    return (
+        Budgeted(engine, program, how)
+        if is_priced
+        else (Lifted if is_lifted else engine)(program, how)
+        for engine in named
+        if not reasons[engine]
+        for how in (settings, replace(settings, is_careful=True))
+    )
 
 
 def verdicts(program: Program, typical: float) -> dict[str, str | None]:

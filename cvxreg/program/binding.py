@@ -16,6 +16,7 @@ from cvxreg.program import compression
 from cvxreg.program.blocks import Block, Program
 from cvxreg.program.functions import Entrywise, Function, Interval, Relations
 from cvxreg.program.operators import Matrix, Operator, Selection
+from cvxreg.program.pricing import line_of
 from cvxreg.program.scaling import Scaling, level_and_unit, scaled_columns, standard_deviations
 from cvxreg.program.statement import Part, Statement
 from cvxreg.terms import Box, Constraint, Loss
@@ -60,7 +61,11 @@ def bind(
             factors = (1.0 if isinstance(part.term, Constraint) else spreads) / rows.scaling.scales
             blocks.extend(_coefficient_blocks(part, columns, factors, rows.width, sample))
     program = Program(
-        tuple(blocks),
+        tuple(
+            b
+            for b in blocks
+            if b.on_rows or b.constraint is not None or line_of(b.weight) != (0, 0)
+        ),
         rows.width,
         len(design.y),
         rows.unit,

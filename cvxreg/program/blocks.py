@@ -81,6 +81,15 @@ class Block:
         used = np.flatnonzero(theta.any(axis=0))
         return self.coordinates.take(used).values(theta[:, used]).sum(axis=1)
 
+    def level(self, theta: Array) -> Array:
+        """The function's value; or for a constraint, how far the worst relation is from tight."""
+        function = self.function
+        return (
+            function.strain(self.operand(theta))
+            if isinstance(function, Relations)
+            else self.value(theta)
+        )
+
     def rises(self, centre: Array, steps: Array) -> Array:
         """How much the function changes when each variable alone takes its step; 0 if not tried."""
         if (own := self.coordinates) is not None:
@@ -92,7 +101,7 @@ class Block:
         ]
         stack = np.tile(centre, (len(tried) + 1, 1))
         stack[np.arange(len(tried)), tried] += steps[tried]
-        values, rises = self.value(stack), np.zeros(len(steps))
+        values, rises = self.level(stack), np.zeros(len(steps))
         rises[tried] = np.abs(values[:-1] - values[-1])
         return rises
 
@@ -176,6 +185,12 @@ class Program:
                 breach = block.function.violation(block.operand(theta), block.sizes(theta))
                 worst = np.maximum(worst, breach)
         return worst
+
+    @property
+    def is_non_negative(self) -> bool:
+        """Whether the objective of a fixed program is known never to be below zero."""
+        objective = (b.function for b in self.blocks if b.constraint is None)
+        return all(function.is_constraint or function.is_non_negative for function in objective)
 
     @property
     def is_provable(self) -> bool:

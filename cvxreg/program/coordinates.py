@@ -33,7 +33,8 @@ class Coordinates(NamedTuple):
             if function.varies:
                 return cls()
             lower, upper = function.sides
-            return cls(lower=spread(lower / scales, -np.inf), upper=spread(upper / scales, np.inf))
+            lower, upper = divide(lower, scales, -np.inf), divide(upper, scales, np.inf)
+            return cls(lower=spread(lower, -np.inf), upper=spread(upper, np.inf))
         if function.varies or len(function.boxes) != 1 or np.any(function.boxes[0].knot):
             return None
         box = function.boxes[0]

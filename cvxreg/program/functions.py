@@ -198,6 +198,10 @@ class Relations(Function):
             sides = [np.ravel(relation.expr.value) for relation in relations]
         return np.concatenate([[0.0], *sides]), np.concatenate([[False], *is_equality])
 
+    def strain(self, z: Array) -> Array:
+        """The greatest left side minus right side at each point."""
+        return np.array([self._surplus(row)[0][1:].max(initial=-np.inf) for row in z])
+
     def violation(self, z: Array, sizes: Array) -> Array:
         """The worst breach at each point, relative to the size of what is being compared."""
         worst = []

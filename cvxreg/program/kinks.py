@@ -38,7 +38,7 @@ class Kinks(NamedTuple):
         kinked = np.zeros(program.width, dtype=bool)
         for block in program.blocks:
             is_sharp = not (block.function.is_smooth or block.function.is_constraint)
-            if isinstance(block.operator, Selection) and is_sharp:
+            if isinstance(block.operator, Selection) and is_sharp and np.any(block.weight):
                 kinked[block.operator.columns] = True
         bounds = program.coordinates().full(program.width)
         zeros = np.where(kinked & (bounds.lower < 0) & (bounds.upper > 0), 0.0, np.inf)
@@ -51,7 +51,7 @@ class Kinks(NamedTuple):
         """The kinks of the piecewise-linear terms that couple coefficients."""
         parts = []
         for block in program.coupled.values():
-            for box in () if block.on_rows else block.function.boxes:
+            for box in () if block.on_rows or not np.any(block.weight) else block.function.boxes:
                 height = block.operator.shape[0]
                 rows = np.flatnonzero(
                     np.broadcast_to((box.lower < box.upper) & (box.c == 0), height)
@@ -66,7 +66,7 @@ class Kinks(NamedTuple):
     def misses(self, theta: Array) -> Array:
         return self.matrix @ theta - self.places
 
-    def settle(self, theta: Array, spread: Any = 1.0) -> Array:
+    def settle(self, theta: Array, spread: Any = 1.0, gently: bool = False) -> Array:
         """The nearest point on all the hyperplanes: exactly on them, where floating point allows."""
         counts = np.diff(self.matrix.indptr)
         singles, others = self.take(counts == 1), self.take(counts > 1)
@@ -78,7 +78,7 @@ class Kinks(NamedTuple):
         others._project(theta, np.where(pinned, 0.0, spread))
         if others._are_ties():
             others._copy_ties(theta, pinned)
-        else:
+        elif not gently:
             others._extend_runs(theta, pinned)
         return theta
 
@@ -98,11 +98,13 @@ class Kinks(NamedTuple):
         return bool(np.all(np.frexp(-left / right)[0] == 0.5))
 
     def _copy_ties(self, theta: Array, pinned: Array) -> None:
-        """Spread one value over each set of tied variables, a pinned one if there is any."""
+        """Copy one value over each set of tied variables, from a pinned one or the best known."""
         ends, entries = self.matrix.indices.reshape(-1, 2), self.matrix.data.reshape(-1, 2)
         links = sparse.csr_array((np.ones(len(ends)), tuple(ends.T)), shape=(len(theta),) * 2)
         labels = graphs.connected_components(links, directed=False)[1]
-        order = np.argsort(~pinned, kind="stable")
+        steepness = np.zeros(len(theta))
+        steepness[ends] = np.abs(entries)
+        order = np.lexsort((steepness, ~pinned))
         known = np.zeros(len(theta), dtype=bool)
         known[order[np.unique(labels[order], return_index=True)[1]]] = True
         while (frontier := np.flatnonzero(known[ends[:, 0]] != known[ends[:, 1]])).size:

@@ -29,6 +29,7 @@ class Clipped(NamedTuple):
     """A program whose outliers were pulled in to ``reach``."""
 
     program: Program
+    original: Program
     reach: float
     #: For each block that changed, by position: +1 or −1 in the rows pulled down or up.
     sides: dict[int, Array]
@@ -39,6 +40,14 @@ class Clipped(NamedTuple):
             (-side * self.program.blocks[i].operand(theta))[side != 0].min() >= self.reach / 2
             for i, side in self.sides.items()
         )
+
+    def objective(self, theta: Array) -> float:
+        """The original objective less its constants: a perfect fit's, and the outliers' distance."""
+        if self.is_faithful(theta):
+            return self.program.total(theta[None]).item() - self.program.least
+        stack = np.array([theta, self.program.origin])
+        rise = self.original.total(stack) @ [1, -1]
+        return rise + self.program.total(stack[1:]).item() - self.program.least
 
 
 def clipped(program: Program, units: float, centre: Array | None = None) -> Clipped:
@@ -51,4 +60,6 @@ def clipped(program: Program, units: float, centre: Array | None = None) -> Clip
         target = np.clip(block.target, fitted - reach, fitted + reach)
         if (target != block.target).any() and has_linear_tails(block, reach / 2):
             blocks[i], sides[i] = replace(block, target=target), np.sign(block.target - target)
-    return Clipped(replace(program, blocks=tuple(blocks)) if sides else program, reach, sides)
+    return Clipped(
+        replace(program, blocks=tuple(blocks)) if sides else program, program, reach, sides
+    )

@@ -62,6 +62,18 @@ class Points:
 
         return Points(*map(taken, vars(self).values()))
 
+    def middles(self) -> Points:
+        """The points halfway from each to the next."""
+
+        def halved(part: Any) -> Any:
+            return (
+                {k: halved(v) for k, v in part.items()}
+                if isinstance(part, dict)
+                else (part[1:] + part[:-1]) / 2
+            )
+
+        return Points(*map(halved, vars(self).values()))
+
     @property
     def has_failed(self) -> bool:
         return bool(np.isnan(self.theta[:, :1]).any())

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxreg.params import Param, names_in, substitute
+from cvxreg.params import Operation, Param, names_in, substitute
 from cvxreg.program.blocks import Block, Program
 from cvxreg.program.outliers import GROSS, clipped
 
@@ -17,8 +17,8 @@ PRICE = Param("price")
 
 def line_of(scalar: Any) -> tuple[float, float] | None:
     """(a, b) if a weight or bound is a + b·s in the swept parameter s, and else None."""
-    if isinstance(scalar, Param):
-        return 0.0, 1.0
+    if not isinstance(scalar, Operation):
+        return (0.0, 1.0) if isinstance(scalar, Param) else (scalar, 0.0)
     probes = np.array([0.0, 1.0, 0.37, 7.3])
     at = substitute(scalar, dict.fromkeys(names_in(scalar), probes)) + 0 * probes
     start, slope = at[0], at[1] - at[0]
@@ -27,9 +27,9 @@ def line_of(scalar: Any) -> tuple[float, float] | None:
 
 
 def is_proportional(scalar: Any) -> bool:
-    """Whether a weight is a positive multiple of the swept parameter."""
+    """Whether a weight is a multiple of the swept parameter, perhaps by zero."""
     line = line_of(scalar)
-    return line is not None and line[0] == 0 and line[1] > 0
+    return line is not None and line[0] == 0 and line[1] >= 0
 
 
 def sweeps_only_bounds(program: Program) -> bool:

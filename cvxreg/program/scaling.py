@@ -72,7 +72,10 @@ def standard_deviations(design: Design) -> Array:
 
 
 def scales_from(mean_squares: Array, design: Design, centres: Array) -> Array:
-    """The power of two nearest each column's root mean square; 1 for a column of zeros."""
+    """The power of two nearest each column's root mean square.
+
+    A column of zeros gets a typical one, since a term may tie its coefficient to the others.
+    """
     sizes = np.sqrt(mean_squares)
     for j in np.flatnonzero(~((sizes > 1 / LARGEST) & (sizes < LARGEST))):
         if sizes[j] or _varies(design.X, j, centres[j]):
@@ -80,7 +83,9 @@ def scales_from(mean_squares: Array, design: Design, centres: Array) -> Array:
                 f"Column {design.schema.names[j]!r} is too {'small' if sizes[j] < 1 else 'large'}: "
                 f"sizes must lie between {1 / LARGEST:g} and {LARGEST:g}."
             )
-    return np.exp2(np.round(np.log2(np.where(sizes > 0, sizes, 1.0))))
+    if not sizes.all():
+        sizes[sizes == 0] = _middle(sizes[sizes > 0]) if sizes.any() else 1.0
+    return np.exp2(np.round(np.log2(sizes)))
 
 
 def _varies(X: Any, j: int, centre: float) -> bool:

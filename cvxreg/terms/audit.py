@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -112,7 +113,9 @@ def _check_shortcuts(term: Term, size: int, data: tuple[Array, ...]) -> None:
 def _check_slopes(term: Term, z: Array, truth: Array, data: tuple[Array, ...]) -> None:
     """At u = f′(z), Fenchel's inequality is an equality: f(z) + f*(u) = u·z."""
     variable = cp.Variable(len(z), value=z)
-    gradient = cp.sum(term.expression(variable, *data)).grad[variable]
+    gradient = None
+    with contextlib.suppress(NotImplementedError):  # CVXPY lacks the gradient of a few atoms
+        gradient = cp.sum(term.expression(variable, *data)).grad[variable]
     if gradient is None:
         return
     u = np.ravel(gradient.toarray() if hasattr(gradient, "toarray") else gradient)

@@ -131,4 +131,5 @@ class Curvature:
         places, own = self._places[free], self.weights[height + free]
         hessian = self._gram.take(places, axis=0).take(places, axis=1)
         hessian.flat[:: len(free) + 1] += own
-        return hessian, self._sizes[places] + own
+        sizes = self._sizes[places] + own
+        return hessian, np.where(sizes > 0, sizes, self.weights[:height].sum())

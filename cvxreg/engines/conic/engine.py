@@ -15,9 +15,11 @@ from cvxreg.engines.conic.frame import Frame
 from cvxreg.engines.conic.snapping import find_kinks, snap
 from cvxreg.errors import Error, ModelError
 from cvxreg.program import Kinks, Points, Program
-from cvxreg.program.outliers import GROSS, clipped
+from cvxreg.program.outliers import clipped
 
 _MOST_OSQP_VARIABLES = 300
+#: Outliers are first pulled in to this many typical residuals.
+_FIRST_REACH = 100.0
 
 
 def best_solver(program: Program) -> str:
@@ -45,7 +47,7 @@ class Conic(Engine):
         self.status = ""
         self._formulation: Formulation | None = None
         self._kinks: Kinks | None = None
-        self._reach = GROSS / 10
+        self._reach = _FIRST_REACH
 
     @classmethod
     def declines(cls, program: Program, typical: float) -> str | None:
@@ -78,7 +80,7 @@ class Conic(Engine):
         prices, notes = formulation.prices(), formulation.forces()
         if not fixed.is_provable:
             rise = (fixed.total(theta[None]) - tamed.program.total(theta[None])).item()
-            notes["bound"] = rise + self._bound(formulation, outcome, value)
+            notes["bound"] = rise + self._bound(formulation, outcome)
         if self._kinks is None or self.program.varies:
             self._kinks = find_kinks(fixed)
         objective = abs(tamed.program.total(theta[None]).item())
@@ -98,8 +100,10 @@ class Conic(Engine):
                 raise ModelError(
                     f"The problem is not convex at {self.program.parameter} = {value:g}."
                 )
+        if self.name == "cvxpy:highs" and not formulation.problem.is_lp():
+            return formulation, solvers.Outcome("not a linear program")
         profile, settings = self._profile, self.settings
-        options = {**profile.options, **({} if settings.attempt is None else profile.retry)}
+        options = {**profile.options, **(profile.retry if settings.is_careful else {})}
         warm = settings.warm_start and profile.is_better_warm
         try:
             outcome = solvers.solve(
@@ -131,10 +135,10 @@ class Conic(Engine):
         return self._formulation
 
     def _formulate(self, program: Program, typical: float, value: float) -> Formulation:
-        frame = Frame.of(program.at(typical), self.settings.attempt)
+        frame = Frame.of(program.at(typical), self.settings.attempt, self._reach / _FIRST_REACH)
         return Formulation(program, value, frame, split=self.solver == "highs")
 
-    def _bound(self, formulation: Formulation, outcome: solvers.Outcome, value: float) -> float:
+    def _bound(self, formulation: Formulation, outcome: solvers.Outcome) -> float:
         """A lower bound on the optimum from a cone solver: no solver's status is proof."""
         if outcome.bound is None:
             problem = cp.Problem(formulation.problem.objective, formulation.problem.constraints)

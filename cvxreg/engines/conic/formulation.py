@@ -37,6 +37,8 @@ class Formulation:
 
         totals: dict[int | None, list[tuple[Block, Scaled]]] = defaultdict(list)
         for i, block in enumerate(program.blocks):
+            if block.constraint in frame.idle and not block.on_rows:
+                continue
             placeholder, rescale = self._argument(i, block)
             function = self._with_parameters(block.function)
             if isinstance(function, Relations):
@@ -50,6 +52,8 @@ class Formulation:
         rows = max((block.operator.shape[0] for block in program.losses), default=1)
         self.size = frame.size / rows or self._typical(totals[None])
         for index, bound in program.bounds.items():
+            if index in frame.idle:
+                continue
             size = abs(self._now(bound)) / rows**0.5 or self._typical(totals[index])
             limit = self._dial(bound, size, signed=False)
             self._budgets[index] = (self._total(totals[index], size) <= limit, size)
@@ -131,7 +135,8 @@ class Formulation:
         return duals
 
     def prices(self) -> dict[int, float]:
-        return {index: self._dual(budget).item() for index, budget in self._budgets.items()}
+        prices = {index: self._dual(budget).item() for index, budget in self._budgets.items()}
+        return prices | dict.fromkeys(self.frame.idle, 0.0)
 
     def forces(self) -> dict[str, Array]:
         """The multipliers of constraints that only CVXPY understands."""

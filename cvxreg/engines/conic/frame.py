@@ -13,6 +13,8 @@ iterative = LazyModule("scipy.sparse.linalg")
 
 #: A step of one spread in any variable should cost at most this many objectives.
 _DEAREST_STEP = 10.0
+#: An attempt is trusted to this share of its size, however well it fits.
+_FINEST = 1e-5
 
 
 @dataclass(frozen=True)
@@ -25,19 +27,28 @@ class Frame:
     unit: float
     #: The typical size of the objective, or 0 if the centre does not show it.
     size: float
+    #: The budgets that an earlier attempt was well within, which only cost a solver digits.
+    idle: tuple[int, ...]
 
     @classmethod
-    def of(cls, program: Program, attempt: Array | None) -> Frame:
-        """Around an earlier attempt at a fixed program, or else around the empty model."""
+    def of(cls, program: Program, attempt: Array | None = None, stretch: float = 1.0) -> Frame:
+        """Around an earlier attempt at a fixed program, or else around the empty model.
+
+        ``stretch`` is how many times the data's unit the fit is known to have to move.
+        """
         centre = _near_constraints(program) if attempt is None else attempt
-        unit = program.unit
+        unit = stretch * program.unit
         residuals = [b.operand(centre) for b in program.losses if b.function.mirrored]
-        if residuals and centre.any():
+        if residuals and (attempt is not None or centre.any()):
             typical = np.quantile(np.abs(residuals[0]), 0.9)
-            unit = max(typical, 1e-9 * unit, 1e-9 * np.abs(centre).max())
+            unit = max(typical, _FINEST * unit, _FINEST * np.abs(centre).max())
         size = abs(program.total(centre[None]).item() - program.least)
-        size = size if np.isfinite(size) else 0.0
-        return cls(centre, _spread(program, centre, unit, size), unit, size)
+        size = max(size if np.isfinite(size) else 0.0, _bend(program, unit) / 100)
+        budgets = () if attempt is None else program.bounds.items()
+        idle = tuple(
+            i for i, bound in budgets if program.total(centre[None], i) < bound - abs(bound) / 100
+        )
+        return cls(centre, _spread(program, centre, unit, size), unit, size, idle)
 
     def sizes(self, block: Block) -> Array:
         """The typical size of each entry of a block's operand."""
@@ -46,6 +57,16 @@ class Frame:
         sizes = block.operator.magnitudes.apply(self.spread)
         sizes = np.maximum(sizes, np.abs(block.operand(self.centre)))
         return np.where(sizes > 0, sizes, sizes.max() or 1.0)
+
+
+def _bend(program: Program, unit: float) -> float:
+    """What residuals of one unit add to the objective, at a perfect fit."""
+    total = 0.0
+    for block in program.losses:
+        if block.function.mirrored and block.constraint is None:
+            z = np.outer([unit, -unit, 0], np.ones(block.operator.shape[0]))
+            total += block.weight * block.function.values(z).sum(axis=1) @ [0.5, 0.5, -1]
+    return total if np.isfinite(total) else 0.0
 
 
 def _near_constraints(program: Program) -> Array:
@@ -74,7 +95,9 @@ def _spread(program: Program, centre: Array, unit: float, size: float) -> Array:
     allowances = {None: size, **program.bounds}
     for block in program.blocks:
         allowance = _DEAREST_STEP * allowances.get(block.constraint, 0.0)
-        if block.on_rows or block.function.is_constraint or not allowance > 0:
+        if block.function.is_constraint and not isinstance(block.function, Interval):
+            allowance = _DEAREST_STEP * abs(block.level(program.origin[None]).item())
+        if block.on_rows or not 0 < allowance < np.inf or isinstance(block.function, Interval):
             continue
         for _ in range(6):
             excess = np.nan_to_num(block.weight * block.rises(centre, spread) / allowance, posinf=1)

@@ -30,6 +30,7 @@ class Profile(NamedTuple):
 
 
 _TIGHT = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
+_FEASIBLE = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
 PROFILES = {
     "osqp": Profile(
         {"eps_abs": 1e-7, "eps_rel": 1e-7, "polishing": True, "max_iter": 20_000},
@@ -40,9 +41,8 @@ PROFILES = {
         _TIGHT | {"accept_unknown": True}, {"max_step_fraction": 0.9}, 1e-10, False
     ),
     "scs": Profile({"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 50_000}, {}, 1e-9),
-    "highs": Profile(
-        {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}, {}, 1e-13
-    ),
+    # Its quadratic solver can cycle for ever.
+    "highs": Profile(_FEASIBLE | {"qp_iteration_limit": 50_000}, {}, 1e-13),
 }
 OTHER = Profile({}, {}, 1e-8)
 

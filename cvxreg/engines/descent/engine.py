@@ -56,7 +56,7 @@ class Descent(Engine):
             not (b.is_swept or b.function.varies) and b.function.is_quadratic
             for b in program.losses
         )
-        self._aim = settings.aim * (1.0 if settings.attempt is None else 1e-3)
+        self._aim = settings.aim * (1e-3 if settings.is_careful else 1.0)
         self._restart()
 
     def _restart(self) -> None:
@@ -77,7 +77,7 @@ class Descent(Engine):
             is_near = np.abs(values[start : start + most] - values[start]) <= (
                 1 - screening.ROUND
             ) * abs(values[start])
-            count = int(np.append(is_near, False).argmin())
+            count = max(int(np.append(is_near, False).argmin()), 1)
             with np.errstate(over="ignore", invalid="ignore"):
                 points = self._round(values[start : start + count])
             if points is None:
@@ -97,7 +97,7 @@ class Descent(Engine):
             self.theta = first.origin[self.members]
             self._strain = self._strains(first, self._derivatives(first, self._predictor())[0])
         is_candidate = self.groups.whole(
-            screening.shortlist(self._strain, self.is_member) | (self.settings.attempt is not None)
+            screening.shortlist(self._strain, self.is_member) | self.settings.is_careful
         )
         past, steps = self._past, np.zeros(len(values), dtype=int)
         while True:

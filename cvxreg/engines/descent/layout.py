@@ -94,12 +94,13 @@ class Groups:
             starts: Any = block.function.group_starts
             self.scales[operator.columns] = operator.scales
             sizes = np.diff(starts, append=len(operator.columns))
-            self.labels[operator.columns] = np.repeat(operator.columns[starts], sizes)
+            labels = np.repeat(program.width + np.arange(len(sizes)), sizes)
+            self.labels[operator.columns] = np.where(operator.scales > 0, labels, operator.columns)
             self.order = np.argsort(self.labels, kind="stable")
 
     def whole(self, chosen: Array) -> Array:
         """A mask widened to whole groups."""
-        is_hit = np.zeros(len(chosen), dtype=bool)
+        is_hit = np.zeros(2 * len(chosen), dtype=bool)
         is_hit[self.labels[chosen]] = True
         return is_hit[self.labels]
 

@@ -71,7 +71,7 @@ class Homotopy(ExactEngine):
         self.penalty = unit.coordinates()
         slopes = shapes.signed_slopes(self.penalty, (program.width,))
         self.left, self.right = (side / (1.0 if np.ndim(weights) else weights) for side in slopes)
-        self._may_screen = settings.attempt is None and program.width > 4 * len(self.target)
+        self._may_screen = not settings.is_careful and program.width > 4 * len(self.target)
         self._restart()
 
     def _restart(self) -> None:

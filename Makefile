@@ -1,0 +1,34 @@
+# Each target makes the environment that it needs. EXTRAS=bayes,xgboost,keras adds those to it.
+PYTHON ?= python3
+VENV ?= .venv
+EXTRAS ?=
+BIN := $(VENV)/bin
+READY := $(VENV)/ready-$(or $(EXTRAS),base)
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+
+.PHONY: test demo lint bench stress
+
+test: $(READY)
+	$(ONE_THREAD) $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+
+demo: $(READY)
+	$(BIN)/python examples/demo.py
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+stress: $(READY)
+	$(ONE_THREAD) $(BIN)/python -m stress $(ARGS)
+
+$(READY): pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[test,lint$(if $(EXTRAS),$(comma)$(EXTRAS))]"
+	touch $@
+
+comma := ,

@@ -1,0 +1,154 @@
+"""One random problem: its terms, its awkward data and the engine to ask."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+import cvxreg as cr
+from stress.mathematics import CONSTRAINTS, LOSSES, PENALTIES, ROBUST
+
+QUIRKS = (
+    *("units", "mixed-units", "timestamp", "outlier", "ties", "duplicate", "constant", "collinear"),
+    *("polynomial", "float32", "one-row", "one-column", "wide", "zero", "weights", "low-noise"),
+)
+_ENGINES = ("homotopy", "simplex", "descent", "active-set")
+
+
+@dataclass(frozen=True)
+class Case:
+    seed: int
+    quirks: tuple
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    loss: str
+    penalty: str
+    constraint: str
+    is_budget: bool
+    #: λ, or t for a budget.
+    value: float
+    #: The size of a residual, and of a coefficient.
+    unit: float
+    size: float
+    intercept: bool
+    standardize: bool
+    solver: str = "auto"
+
+    def problem(self):
+        loss = LOSSES[self.loss][1](self.unit)
+        penalty = PENALTIES[self.penalty][1](self.X.shape[1], self.penalty_size)
+        constraints = CONSTRAINTS[self.constraint][0](self.size)
+        options = {"intercept": self.intercept, "standardize": self.standardize}
+        if self.is_budget:
+            return cr.Problem(loss, [penalty <= cr.lam, *constraints], **options)
+        return cr.Problem(loss + cr.lam * penalty, constraints, **options)
+
+    @property
+    def penalty_size(self):
+        return self.unit if self.standardize else self.size
+
+    def solve(self):
+        return self.problem().solve(
+            self.X, self.y, weights=self.weights, lam=self.value, solver=self.solver
+        )
+
+    def __str__(self):
+        form = (
+            f"{self.penalty} <= {self.value:.3g}"
+            if self.is_budget
+            else f"{self.value:.3g} {self.penalty}"
+        )
+        notes = ["no intercept"] * (not self.intercept) + ["standardize"] * self.standardize
+        described = ", ".join([self.loss, form, self.constraint, *self.quirks, *notes])
+        return f"seed {self.seed} {self.X.shape} {self.solver}: {described}"
+
+
+def _pick(rng, names, favourites):
+    return str(rng.choice(favourites if rng.random() < 0.4 else list(names)))
+
+
+def _columns(rng, quirks):
+    n, p = rng.integers(15, 70), rng.integers(2, 11)
+    n, p = (rng.integers(3, 15), rng.integers(16, 40)) if "wide" in quirks else (n, p)
+    n, p = 1 if "one-row" in quirks else n, 1 if "one-column" in quirks else p
+    Z = rng.normal(size=(n, p)) + 0.7 * rng.normal(size=(n, 1))
+    if "ties" in quirks:
+        Z = np.round(Z)
+    if "polynomial" in quirks:
+        Z[:, :5] = rng.uniform(1, 10, size=(n, 1)) ** np.arange(1, min(p, 5) + 1)
+    if "collinear" in quirks:
+        Z[:, -1] = Z[:, 0] + 10 ** rng.uniform(-7, -3) * rng.normal(size=n)
+    if "duplicate" in quirks:
+        Z[:, p // 2] = Z[:, 0]
+    if "constant" in quirks:
+        Z[:, rng.integers(p)] = rng.choice([0.0, 1.0, 0.1])
+    return Z
+
+
+def _response(rng, Z, loss, quirks):
+    n, p = Z.shape
+    spreads = np.where(np.ptp(Z, axis=0) > 0, Z.std(axis=0), 1.0)
+    signal = (Z - Z.mean(axis=0)) / spreads @ (rng.normal(size=p) * (rng.random(p) < 0.6))
+    if loss in ("logistic", "hinge"):
+        y = (signal + 2 * rng.logistic(size=n) > 0).astype(float)
+        y[:2] = 0, 1
+        return y
+    if loss == "poisson":
+        return rng.poisson(10 ** rng.uniform(0, 3) * np.exp(np.clip(signal, -6, 6) / 3)) + 1.0 * (
+            np.arange(n) == 0
+        )
+    y = 2 + signal + (1e-5 if "low-noise" in quirks else 1) * rng.standard_t(3, n)
+    y = np.round(y) if "ties" in quirks else y
+    if "outlier" in quirks:
+        y[-1] = rng.choice([-1e9, 1e6, 1e9])
+    return y
+
+
+def draw(seed):
+    rng = np.random.default_rng(seed)
+    quirks = {str(quirk) for quirk in rng.choice(QUIRKS, rng.integers(0, 4), replace=False)}
+    loss = _pick(rng, LOSSES, ["squared", "absolute"])
+    loss = str(rng.choice(ROBUST)) if "outlier" in quirks else loss
+    degree = LOSSES[loss][0]
+    quirks -= {"one-row"} if not degree or "outlier" in quirks else set()
+    penalty, constraint = _pick(rng, PENALTIES, ["l1"]), _pick(rng, CONSTRAINTS, ["none"])
+    constraint = constraint if rng.random() < 0.6 else "none"
+
+    Z = _columns(rng, quirks)
+    n, p = Z.shape
+    y = _response(rng, Z, loss, quirks)
+    unit = 10 ** rng.uniform(-8, 9) if "units" in quirks and degree else 1.0
+    units = np.full(p, 10 ** rng.uniform(-8, 9) if "units" in quirks else 1.0)
+    units *= 10 ** rng.uniform(-3, 6, p) if "mixed-units" in quirks else 1.0
+    X, y = Z * units, y * unit
+    if "timestamp" in quirks:
+        X[:, 0] = 1.7e9 + np.round(10 ** rng.uniform(3, 7) * Z[:, 0] / max(1, Z[:, 0].std()))
+    if "float32" in quirks:
+        X, y = X.astype(np.float32), y.astype(np.float32)
+    weights = None
+    if "weights" in quirks:
+        weights = np.where(np.arange(n) < 2, 1, rng.integers(0, 4, n))
+
+    size, standardize = unit / rng.choice(units), rng.random() < 0.2
+    is_budget = rng.random() < 0.3 and constraint != "simplex"
+    spend = (unit if standardize else size) ** PENALTIES[penalty][0]
+    value = (
+        spend * 10 ** rng.uniform(-2, 1.5)
+        if is_budget
+        else unit**degree / spend * 10 ** rng.uniform(-4, 0.3)
+    )
+    value = 0.0 if "zero" in quirks else value
+    terms = loss, penalty, constraint, is_budget, value, unit, size
+    case = Case(
+        seed, tuple(sorted(quirks)), X, y, weights, *terms, rng.random() < 0.85, standardize
+    )
+    return replace(case, solver=_solver(rng, case))
+
+
+def _solver(rng, case):
+    """Mostly "auto"; otherwise CVXPY, or any engine that takes the problem."""
+    chance = rng.random()
+    if chance < 0.8:
+        return "auto" if chance < 0.6 else "cvxpy"
+    declined = case.problem().explain(case.X, case.y, weights=case.weights).declined
+    return str(rng.choice([name for name in _ENGINES if name not in declined] or ["auto"]))

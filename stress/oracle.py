@@ -1,0 +1,124 @@
+"""A case's objective in extended precision, and a rival solution from plain CVXPY."""
+
+import warnings
+
+import cvxpy as cp
+import numpy as np
+
+from stress.mathematics import CONSTRAINTS, LOSSES, PENALTIES, ROBUST, InNumpy
+
+TOL = 1e-6
+_SETTINGS = (
+    {"solver": "CLARABEL", "tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12},
+    {"solver": "CLARABEL", "max_step_fraction": 0.9},
+)
+
+
+class Oracle:
+    def __init__(self, case):
+        self.case = case
+        weights = np.ones(len(case.y)) if case.weights is None else case.weights
+        self.X, self.y = (part[weights > 0].astype(np.longdouble) for part in (case.X, case.y))
+        self.w = weights[weights > 0] / np.longdouble(weights.sum())
+        self.means = np.where(np.ptp(self.X, axis=0) > 0, self.w @ self.X, self.X[0])
+        self.seen = np.sqrt(self.w @ (self.X - self.means) ** 2) if case.standardize else 1.0
+        self.degree, _, self.definition = LOSSES[case.loss]
+
+    def _tamed(self, eta):
+        """y with a gross outlier brought near, which changes a robust loss by a constant."""
+        if "outlier" not in self.case.quirks or abs(self.y[-1] - eta) < 1e4 * self.case.unit:
+            return self.y
+        return np.append(self.y[:-1], eta + np.sign(self.y[-1] - eta) * 1e3 * self.case.unit)
+
+    def spend(self, coef):
+        return PENALTIES[self.case.penalty][2](InNumpy, coef * self.seen, self.case.penalty_size)
+
+    def objective(self, coef, intercept, y=None):
+        coef = coef.astype(np.longdouble)
+        y = self.y if y is None else y
+        loss = self.definition(InNumpy, self.X @ coef + intercept, y, self.w, self.case.unit)
+        return loss if self.case.is_budget else loss + self.case.value * self.spend(coef)
+
+    def allowance(self, coef, intercept):
+        """The tolerance on the objective, plus what storing the fit in float64 can cost."""
+        case, eta = self.case, self.X @ coef + intercept
+        size = abs(self.objective(coef, intercept, self._tamed(eta[-1])))
+        blur = 2e-15 * (np.abs(self.X) @ np.abs(coef) + abs(intercept)) + 1e-12 * case.unit
+        signs = np.sign(eta - self.y + 1e-300) if self.degree else np.ones(len(eta))
+        here, *near = (
+            self.definition(InNumpy, eta + s * blur * signs, self.y, self.w, case.unit)
+            for s in (0, 1, -1)
+        )
+        is_bent = case.loss in ("squared", "huber", "expectile", "custom")
+        floor = (1e-13 if is_bent else 1e-12) * case.unit**self.degree * (1e-6 if is_bent else 1)
+        rounding = (
+            0
+            if case.is_budget
+            else 1e-14 * case.value * self.spend(np.abs(coef) * (-1) ** np.arange(len(coef)))
+        )
+        return (
+            TOL * size
+            + 3 * max(abs(value - here) for value in near)
+            + floor
+            + rounding
+            + 1e-17 * abs(here)
+        )
+
+    def breach(self, coef):
+        """The worst breach of a constraint, relative to the coefficients."""
+        case = self.case
+        sides = CONSTRAINTS[case.constraint][1](InNumpy, coef, case.size)
+        worst = max([0, *(np.max(side) for side in sides)]) / (np.abs(coef).max() or case.size)
+        if case.is_budget:
+            blur = 1e-6 * self.spend(np.abs(coef) * (-1) ** np.arange(len(coef)))
+            worst = max(worst, (self.spend(coef) - case.value) / (case.value + blur + 1e-300))
+        return worst
+
+    def rivals(self):
+        """Feasible (coef, intercept) pairs from a standardised CVXPY model."""
+        case, unit = self.case, self.case.unit
+        centres = self.means * case.intercept
+        spreads = np.sqrt(self.w @ (self.X - centres) ** 2)
+        spreads = np.where(spreads > 0, spreads, unit / case.size)
+        level = np.median(self.y) * (case.intercept and self.degree > 0)
+        y = self._tamed(level) if case.loss in ROBUST else self.y
+        theta, eta, shift = cp.Variable(len(spreads)), cp.Variable(len(y)), cp.Variable()
+        standard = ((self.X - centres) / spreads).astype(float)
+        constraints = [eta == standard @ theta + shift * case.intercept]
+        loss = self.definition(
+            cp, eta, ((y - level) / unit).astype(float), self.w.astype(float), 1.0
+        )
+        to_coef, size = (unit / spreads).astype(float), case.penalty_size
+        degree, _, definition = PENALTIES[case.penalty]
+        spend = definition(cp, cp.multiply((to_coef * self.seen / size).astype(float), theta), 1.0)
+        if case.is_budget:
+            constraints.append(spend <= case.value / size**degree)
+        else:
+            loss = loss + case.value * size**degree / unit**self.degree * spend
+        sides = CONSTRAINTS[case.constraint][1](cp, cp.multiply(to_coef / case.size, theta), 1.0)
+        problem = cp.Problem(cp.Minimize(loss), constraints + [side <= 0 for side in sides])
+        for settings in _SETTINGS:
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    problem.solve(**settings, warm_start=False)
+            except cp.SolverError:
+                continue
+            if theta.value is not None:
+                coef = self._made_feasible(theta.value * to_coef)
+                if self.breach(coef) <= 1e-14:
+                    yield coef, case.intercept * (unit * shift.value + level - centres @ coef)
+
+    def _made_feasible(self, coef):
+        """A solver's tiny breach can buy a large gain where columns differ in size, so remove it."""
+        case = self.case
+        if case.constraint in ("non-negative", "simplex"):
+            coef = np.maximum(coef, 0)
+        if case.constraint in ("sum-zero", "simplex"):
+            coef[np.abs(coef).argmax()] += case.size * (case.constraint == "simplex") - coef.sum()
+        coef = np.clip(coef, -case.size / 2, case.size) if case.constraint == "box" else coef
+        coef = np.maximum.accumulate(coef) if case.constraint == "monotone" else coef
+        if case.constraint == "custom":
+            coef = coef * min(1, case.size / (np.linalg.norm(coef) + 1e-300))
+        if case.is_budget and self.spend(coef) > case.value:
+            coef = coef * float(case.value / self.spend(coef))
+        return coef

@@ -1,0 +1,1 @@
+"""A package, so that test files can share tests.support."""

@@ -1,0 +1,148 @@
+"""Automatic grids, and the order and lookup of a path."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import cvxreg as cr
+from cvxreg import lam, t
+from tests.support import optimum, regression
+
+X, y = regression()
+D = np.random.default_rng(0).normal(size=(5, 8))
+LASSO = cr.Problem(cr.Squared() + lam * cr.L1())
+
+# Each penalty, and what is exactly zero when it vanishes.
+PENALTIES = {
+    "l1": (cr.L1(), lambda b: b),
+    "free columns": (cr.L1([0, 0, 1, 2, 3, 1, 1, 1]), lambda b: b[2:]),
+    "elastic net": (0.1 * cr.L1() + cr.Ridge(), lambda b: b),
+    "adaptive": (cr.AdaptiveL1(), lambda b: b),
+    "groups": (cr.GroupL2([0, 0, 1, 1, 1, 2, 2, 3]), lambda b: b),
+    "overlapping": (cr.GroupL2([[0, 1, 2, 3], [3, 4, 5], [5, 6, 7]]), lambda b: b),
+    "fused": (cr.Fused(), np.diff),
+    "trend": (cr.Fused(2), lambda b: np.diff(b, 2)),
+    "cubic trend": (cr.Fused(3), lambda b: np.diff(b, 3)),
+    "generalised": (cr.GeneralizedL1(D), lambda b: np.round(D @ b, 12)),
+    "slope": (cr.Slope(np.linspace(2, 1, 8)), lambda b: b),
+    "max": (cr.LInf(), lambda b: b),
+    "custom": (cr.Penalty(lambda b: cp.norm1(b) + cp.norm2(b)), lambda b: b),
+}
+
+
+@pytest.mark.parametrize("solver", ["auto", "cvxpy"])
+@pytest.mark.parametrize("loss", [cr.Squared(), cr.Absolute()], ids=repr)
+@pytest.mark.parametrize("name", PENALTIES)
+def test_the_penalty_vanishes_at_lambda_max_and_not_below(name, loss, solver):
+    penalty, residue = PENALTIES[name]
+    path = cr.Problem(loss + lam * penalty).path(X, np.round(y), points=2, solver=solver)
+    assert not residue(path.coefs[0]).any()
+    assert residue(path.at(0.999 * path.values[0]).coef).any()
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [cr.NonNegative(), cr.SumTo(0), cr.SumTo(1), cr.Monotone(), cr.Box(0.01, 1)],
+    ids=repr,
+)
+@pytest.mark.parametrize("loss", [cr.Squared(), cr.Quantile(0.3)], ids=repr)
+def test_lambda_max_under_constraints(loss, constraint):
+    path = cr.Problem(loss + lam * cr.L1(), [constraint]).path(X, np.round(y), points=2)
+    least, top = np.abs(path.coefs[0]).sum(), path.values[0]
+    assert np.abs(path.at(100 * top).coef).sum() == pytest.approx(least, abs=1e-12)
+    assert np.abs(path.at(0.999 * top).coef).sum() > least + 1e-9
+
+
+def test_lambda_max_ignores_a_gross_outlier():
+    problem = cr.Problem(cr.Huber(1.0) + lam * cr.L1())
+    near, far = (problem.path(X, np.append(y[:-1], v), points=1).values[0] for v in (100, 1e12))
+    assert far == pytest.approx(near, rel=1e-7)
+
+
+def test_lambda_max_can_be_zero():
+    x = np.arange(20.0)[:, None]
+    path = cr.Problem(cr.Squared() + lam * cr.L1(), [cr.NonNegative()]).path(x, -x[:, 0])
+    assert list(path.values) == [0] and not path.coefs.any()
+
+
+def test_ridge_starts_where_its_term_is_a_stated_share_of_the_loss():
+    path = cr.Problem(cr.Squared() + lam * cr.Ridge()).path(X, y)
+    term = path.values[0] * path.coefs[0] @ path.coefs[0] / 2
+    assert term / path.objectives[0] == pytest.approx(1e-4, rel=0.01)
+    assert path.coefs[-1] == pytest.approx(cr.Problem(cr.Squared()).solve(X, y).coef, abs=1e-3)
+
+
+@pytest.mark.parametrize("loss", [cr.Squared(), cr.Absolute(), cr.Huber(1.0)], ids=repr)
+def test_a_budget_runs_from_zero_to_where_it_stops_binding(loss):
+    path = cr.Problem(loss, [cr.L1() <= t]).path(X, y, points=20)
+    free = cr.Problem(loss).solve(X, y)
+    assert path.values[[0, -1]] == pytest.approx([0, np.abs(free.coef).sum()], rel=1e-5)
+    assert (np.diff(path.objectives) < 0).all() and (
+        np.abs(path.coefs).sum(axis=1) <= path.values
+    ).all()
+    penalised = cr.Problem(loss + lam * cr.L1())
+    assert path.multipliers[0][0] == pytest.approx(penalised.path(X, y, points=1).values[0])
+    for fit in list(path)[1::6]:
+        price = fit.multipliers[0]
+        assert penalised.solve(X, y, lam=price).objective == pytest.approx(
+            fit.objective + price * fit.params["t"]
+        )
+
+
+def test_a_budget_starts_at_the_least_that_is_feasible():
+    path = cr.Problem(cr.Squared(), [cr.L1() <= t, cr.SumTo(2)]).path(X, y, points=4)
+    assert path.values[0] == pytest.approx(2)
+
+
+def test_a_budget_stops_at_the_cheapest_of_many_best_fits():
+    doubled = np.column_stack([X, 2 * X])
+    path = cr.Problem(cr.Squared(), [cr.L1() <= t]).path(doubled, y, points=3)
+    assert path.values[-1] == pytest.approx(
+        np.abs(cr.Problem(cr.Squared()).solve(X, y).coef).sum() / 2
+    )
+
+
+def test_budget_points_go_where_the_solution_changes():
+    mixed = X * [1e-4, 1, 1, 1, 1, 1, 1, 1]
+    path = cr.Problem(cr.Squared(), [cr.L1() <= t]).path(mixed, y)
+    assert len(np.unique((path.coefs != 0).sum(axis=1))) >= 6
+
+
+@pytest.mark.parametrize("solver", ["auto", "cvxpy"])
+@pytest.mark.parametrize(
+    "objective",
+    [
+        lambda s: cr.Quantile(s) + 0.05 * cr.L1(),
+        lambda s: cr.Expectile(s) + 0.05 * cr.L1(),
+        lambda s: cr.Huber(s) + 0.05 * cr.L1(),
+        lambda s: cr.EpsilonInsensitive(s) + 0.05 * cr.L1(),
+        lambda s: s * cr.Absolute() + cr.L1(),
+        lambda s: s * cr.Absolute() + (1 - s) * cr.Squared(),
+    ],
+)
+def test_any_slot_can_be_swept(objective, solver):
+    path = cr.Problem(objective(cr.Param("s"))).path(X, y, points=5, solver=solver)
+    expected = [optimum(cr.Problem(objective(value)), X, y) for value in path.values]
+    assert len(path) == 5 and path.objectives == pytest.approx(expected, rel=1e-6, abs=1e-10)
+
+
+def test_given_values_come_back_in_their_order():
+    values = [0.1, 2.0, 0.0, 0.1, 0.5]
+    path = LASSO.path(X, y, lam=values)
+    assert list(path.values) == values
+    assert path.coefs == pytest.approx(np.array([LASSO.solve(X, y, lam=v).coef for v in values]))
+
+
+def test_an_infinite_budget_does_not_bind():
+    fit = cr.Problem(cr.Absolute(), [cr.L1() <= t]).solve(X, y, t=np.inf, solver="cvxpy")
+    assert fit.multipliers == (0,) and fit.objective == pytest.approx(
+        cr.Problem(cr.Absolute()).solve(X, y).objective
+    )
+
+
+def test_at_solves_between_grid_points_on_the_data_as_it_was():
+    own = X.copy()
+    problem = cr.Problem(cr.Absolute() + lam * cr.L1())
+    path = problem.path(own, y, lam=[1.0, 0.01])
+    own[:] = 0
+    assert path.at(0.2).objective == pytest.approx(optimum(problem, X, y, lam=0.2))

@@ -1,0 +1,143 @@
+"""Every engine against plain CVXPY, on random compositions and on the shapes that it is tuned for."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy import sparse
+
+import cvxreg as cr
+from cvxreg import lam
+from cvxreg.engines.select import AUTOMATIC
+from tests.support import optimum, regression
+
+LOSSES = [cr.Squared(), cr.Absolute()] * 3 + [
+    *(cr.Quantile(0.2), cr.Huber(0.7), cr.Expectile(0.8), cr.EpsilonInsensitive(0.3)),
+    *(cr.Logistic(), cr.Hinge(), cr.Poisson(), cr.RootSquared()),
+    *(
+        0.6 * cr.Absolute() + 0.4 * cr.Squared(),
+        cr.Absolute() + cr.Quantile(0.9),
+        cr.Huber(1) + cr.Squared(),
+    ),
+]
+GROUPS = cr.GroupL2([0, 0, 1, 1, 1, 2, 3, 3])
+PENALTIES = [cr.L1(), cr.L1([0, 1, 2, 1, 0, 1, 3, 1])] * 3 + [
+    cr.L1() + cr.Ridge(),
+    cr.Fused(),
+    GROUPS,
+    GROUPS + cr.L1(),
+]
+CONSTRAINTS = [[]] * 3 + [
+    [cr.NonNegative()],
+    [cr.Box(-0.1, 0.2)],
+    [cr.SumTo(0)],
+    [cr.Monotone(on=[0, 1, 2])],
+]
+
+
+@pytest.mark.parametrize("engine", [engine.name for engine in AUTOMATIC])
+def test_random_compositions(engine):
+    taken = 0
+    for seed in range(10_000):
+        rng = np.random.default_rng(seed)
+        loss, penalty, constraints = (
+            kinds[rng.integers(len(kinds))] for kinds in (LOSSES, PENALTIES, CONSTRAINTS)
+        )
+        options = {"intercept": rng.random() < 0.8, "standardize": rng.random() < 0.3}
+        if rng.random() < 0.4:
+            problem = cr.Problem(loss, [penalty <= lam, *constraints], **options)
+        else:
+            problem = cr.Problem(loss + lam * penalty, constraints, **options)
+        X, y = regression(seed, response=problem.statement.response)
+        X = sparse.csr_array(X * (rng.random(X.shape) < 0.4)) if rng.random() < 0.3 else X
+        given = (
+            {"weights": rng.integers(0, 4, 60), "offset": rng.normal(size=60) / 3}
+            if seed % 2
+            else {}
+        )
+        if engine in problem.explain(X, y, **given).declined:
+            continue
+        path = problem.path(X, y, lam=[0.6, 0.1, 0.02], solver=engine, **given)
+        expected = [optimum(problem, X, y, lam=value, **given) for value in path.values]
+        assert path.objectives == pytest.approx(expected, rel=1e-6), f"seed {seed}: {problem}"
+        if (taken := taken + 1) == 25:
+            break
+    assert taken == 25
+
+
+def lasso_conditions(X, slopes, path):
+    """The worst breach of the L1 optimality conditions, as a share of λ."""
+    pull = np.asarray(X.T @ slopes).T / (len(slopes) * path.values[:, None])
+    return np.where(path.coefs == 0, np.abs(pull) - 1, np.abs(pull - np.sign(path.coefs))).max()
+
+
+@pytest.mark.parametrize("solver", ["homotopy", "descent"])
+def test_screening_on_wide_data(solver):
+    X, y = regression(n=50, p=3000)
+    path = cr.Problem(cr.Squared() + lam * cr.L1()).path(X, y, points=40, solver=solver)
+    assert lasso_conditions(X, y[:, None] - path.predict(X), path) < 1e-5
+
+
+@pytest.mark.parametrize("loss", [cr.Squared(), cr.Logistic()], ids=repr)
+def test_large_sparse_data_stays_sparse(loss, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((2000, 5000), density=0.004, format="csc", random_state=rng)
+    y = X @ (rng.normal(size=5000) * (rng.random(5000) < 0.02)) + 0.1 * rng.normal(size=2000)
+    y = y > 0 if loss.response == "binary" else y
+    toarray = sparse.csc_array.toarray
+    monkeypatch.setattr(
+        sparse.csc_array, "toarray", lambda m: toarray(m) if min(m.shape) < 20 else 1 / 0
+    )
+    problem = cr.Problem(loss + lam * cr.L1())
+    top = problem.path(X, y, points=1).values[0]
+    path = problem.path(X, y, lam=top * np.geomspace(1, 0.1, 15))
+    assert set(path.solvers) == {"descent"}
+    assert lasso_conditions(X, y[:, None] - path.predict(X), path) < 1e-3
+
+
+@pytest.mark.parametrize("kind", ["plain", "tied", "sorted", "rare dummy"])
+@pytest.mark.parametrize("tau", [0.5, 0.02])
+def test_tall_quantile_fits(kind, tau):
+    X, y = regression(n=60_000, p=4)
+    if kind == "tied":
+        X, y = np.round(X / 3), np.round(y)
+    if kind == "sorted":
+        X, y = X[np.argsort(y)], np.sort(y)
+    if kind == "rare dummy":
+        X[:, 3], y[1:4] = np.isin(np.arange(len(y)), [1, 2, 3]), y[1:4] + 50
+    problem = cr.Problem(cr.Quantile(tau) + lam * cr.L1())
+    path = problem.path(X, y, lam=[0.01, 0.0], solver="simplex")
+    assert path.objectives == pytest.approx(
+        problem.path(X, y, lam=[0.01, 0.0], solver="active-set").objectives, rel=1e-9
+    )
+
+
+@pytest.mark.parametrize(
+    ("loss", "solver"),
+    [(cr.Squared(), name) for name in ("homotopy", "descent", "osqp", "cvxpy")]
+    + [(cr.Absolute(), name) for name in ("simplex", "active-set", "cvxpy")],
+)
+def test_warm_starts_save_work(loss, solver):
+    X, y = regression(n=150, p=25)
+    problem = cr.Problem(loss + lam * cr.L1())
+    warm, cold = (problem.path(X, y, points=30, solver=solver, warm_start=w) for w in (True, False))
+    assert warm.objectives == pytest.approx(cold.objectives, rel=1e-6)
+    assert warm.iterations.sum() < 0.8 * cold.iterations.sum()
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        cr.Problem(cr.Absolute() + lam * cr.L1()),
+        cr.Problem(cr.Squared(), [cr.L1() <= lam]),
+        cr.Problem(cr.Quantile(lam) + 0.1 * cr.L1()),
+        cr.Problem(cr.Expectile(lam)),
+        cr.Problem(cr.Huber(lam)),
+    ],
+)
+def test_a_sweep_compiles_once(problem, monkeypatch):
+    compiled, compile_ = set(), cp.Problem.get_problem_data
+    monkeypatch.setattr(
+        cp.Problem, "get_problem_data", lambda p, *a, **k: compiled.add(p) or compile_(p, *a, **k)
+    )
+    problem.path(*regression(), lam=[0.2, 0.4, 0.6, 0.8], solver="cvxpy")
+    assert len(compiled) == 1
