@@ -31,6 +31,15 @@ sparse = LazyModule("scipy.sparse")
 linalg = LazyModule("scipy.linalg")
 
 
+def keep_scratch_mapped() -> None:
+    """Stop glibc from handing every temporary back to the kernel, which triples their cost.
+
+    It keeps freed memory up to the size of the largest block that it has seen freed. This one is
+    never touched, so it costs nothing, and other allocators ignore it.
+    """
+    np.empty(30 << 20, dtype=np.uint8)
+
+
 def slices(length: int, step: int) -> Iterator[slice]:
     """Cut ``range(length)`` into consecutive runs of at most ``step``."""
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
@@ -46,6 +55,16 @@ def times(weight: Any, side: Any) -> Array:
     """``weight * side``, where a zero weight cancels an infinite side."""
     out = np.zeros(np.broadcast(weight, side).shape)
     return np.multiply(weight, side, out=out, where=np.not_equal(weight, 0))
+
+
+def within(x: Any, lower: Any, upper: Any) -> Array:
+    """``np.clip``, which is several times slower for arrays of bounds."""
+    return np.minimum(np.maximum(x, lower), upper)
+
+
+def support(stack: Array) -> Array:
+    """The columns in which any row is not zero."""
+    return np.flatnonzero((np.atleast_2d(stack) != 0).any(axis=0))
 
 
 def dense(matrix: Any) -> Array:

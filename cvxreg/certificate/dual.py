@@ -11,16 +11,18 @@ outside is brought in by shrinking all of it.
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
-from cvxreg.arrays import Array, divide, times
+from cvxreg.arrays import Array, divide, slices, times, within
 from cvxreg.certificate.primal import Primal
 from cvxreg.program import Block, Coordinates, Program, Selection
 
 #: A sum this small beside its summands is zero but for rounding.
 _ROUNDING = 3e-14
+_FEW_ENTRIES = 20_000
 
 
 class Dual:
@@ -51,27 +53,42 @@ class Dual:
             return guess[index]
         return block.weight * block.function.derivatives(self.primal.operands[index])[0]  # type: ignore[attr-defined]
 
+    @staticmethod
+    def _is_absorbing(block: Block) -> bool:
+        return isinstance(block.operator, Selection) and not block.function.is_entrywise
+
     def _absorb(self) -> None:
         """Hand any pull that the coordinates cannot answer to a norm on those same variables."""
         for i, block in self.program.coupled.items():
-            operator = block.operator
-            if isinstance(operator, Selection) and not block.function.is_entrywise:
-                least, most = self.program.coordinates().subgradients(self.primal.theta)
-                spare = np.take(
-                    self.pull - np.clip(self.pull, least, most), operator.columns, axis=1
-                )
-                spare[np.abs(spare) <= self.rounding(operator.columns)] = 0.0
+            operator: Any = block.operator
+            if self._is_absorbing(block):
+                spare = self.pull
+                if any(other.coordinates for other in self.program.blocks):
+                    least, most = self.program.coordinates().subgradients(self.primal.theta)
+                    spare = spare - within(spare, least, most)
+                spare = operator.picked(spare)
+                spare = spare * (np.abs(spare) > self.rounding(operator.columns))
                 shares = np.bincount(operator.columns, operator.scales**2)[operator.columns]
-                taken = spare * divide(operator.scales, shares) * (block.weight > 0)
-                self.duals[i] = self.duals[i] + taken
-                self.pull -= operator.adjoint(taken)
+                spare *= divide(operator.scales, shares)
+                spare *= block.weight > 0
+                self.duals[i] = self.duals[i] + spare
+                self.pull -= operator.adjoint(spare)
 
     def _strained(self) -> Array:
         """The variables that can add to the gap; the rest sit at zero, with slope to spare."""
-        weakest = self.program.having(
-            tuple(block.weighted(np.min(block.weight)) for block in self.program.blocks), {}
-        ).coordinates()
-        strained = (self.pull.max(axis=0) > weakest.right) | (self.pull.min(axis=0) < weakest.left)
+        program = self.program
+        if self.pull.size < _FEW_ENTRIES:
+            return np.arange(program.width)
+        # At each point, every slope is at least this share of its greatest along the stack.
+        weights = [np.reshape(b.weight, (-1, 1)) for b in program.blocks if b.coordinates]
+        shares = reduce(np.minimum, (divide(w, w.max(), 1.0) for w in weights), np.ones((1, 1)))
+        greatest = tuple(block.weighted(np.max(block.weight)) for block in program.blocks)
+        slopes = program.having(greatest, {}).coordinates()
+        strained = np.zeros(program.width, dtype=bool)
+        shares = np.broadcast_to(shares, (len(self.pull), 1))
+        for rows in slices(len(shares), 1 + _FEW_ENTRIES // program.width):
+            pull = self.pull[rows] * (1 / np.maximum(shares[rows], 1e-100))
+            strained |= ((pull > slopes.right) | (pull < slopes.left)).any(axis=0)
         strained[self.primal.support] = True
         return np.flatnonzero(strained)
 
@@ -83,10 +100,10 @@ class Dual:
             if block.on_rows:
                 # Scaled columns have a weighted root mean square near 1.
                 weights = block.function.weights if block.function.is_entrywise else 1 / u.shape[1]
-                size = size + np.sqrt(np.einsum("ki,ki->k", u, u / weights))[:, None]
+                size = size + np.sqrt(_inverse_weighted_squares(u, weights))[:, None]
                 if block.function.is_quadratic:  # its slopes carry the rounding of the target
                     size = size + block.weight * np.sqrt(np.sum(weights * block.target**2)) / 10
-            else:
+            elif u.any() and not self._is_absorbing(block):
                 size = size + block.operator.magnitudes.adjoint(np.abs(u))[:, columns]
         return _ROUNDING * size
 
@@ -96,33 +113,42 @@ class Dual:
         columns = self._strained()
         coordinates = self.program.coordinates(columns)
         pull = self.pull[:, columns]
-        inside = np.clip(pull, *coordinates.slopes())
-        outside = np.abs(pull - inside) > self.rounding(columns)
-        shrink = np.divide(inside, pull, out=np.ones_like(pull), where=outside)
-        factor = shrink.min(axis=1, initial=1.0, keepdims=True)
+        inside = within(pull, *coordinates.slopes())
+        misses, factor = np.abs(pull - inside), np.ones((len(pull), 1))
+        if (outside := misses > self.rounding(columns)).any():
+            shrink = np.divide(inside, pull, out=np.ones_like(pull), where=outside)
+            factor, inside = shrink.min(axis=1, keepdims=True), np.where(outside, pull, inside)
         for i, block in self.program.coupled.items():
-            gauge = divide(block.function.gauge(self.duals[i]), block.weight)
-            factor = np.minimum(factor, 1 / np.maximum(gauge, 1))
-        return columns, coordinates, np.where(outside, pull, inside), factor
+            if not block.function.is_entrywise:
+                gauge = divide(block.function.gauge(self.duals[i]), block.weight)
+                factor = np.minimum(factor, 1 / np.maximum(gauge, 1))
+        return columns, coordinates, inside, factor
 
     def excess(self, caution: float = 1.0) -> tuple[Array, Array]:
         """The bound, and the same with gross outliers damped; ``caution`` shrinks it further."""
         primal = self.primal
         columns, coordinates, pull, factor = self._feasible
         factor = factor * caution
-        v = np.clip(factor * pull, *coordinates.slopes())
+        v = pull if (factor == 1).all() else within(factor * pull, *coordinates.slopes())
         whole = coordinates.shortfalls(primal.theta[:, columns], v).sum(axis=1)
         for index, price in self.prices.items():
             whole += np.abs(times(price, primal.slack(index)))
         damped = whole.copy()
         for i, block in self.program.coupled.items():
-            u = self.duals[i] * divide(factor, block.weight)
+            share = divide(factor, block.weight)
+            u = self.duals[i] if (share == 1).all() else self.duals[i] * share
             entries = block.function.shortfalls(primal.operands[i], primal.values[i], u)
             total = primal.summed(i, entries, damped=False)
             whole += np.ravel(block.weight) * total
             part = primal.summed(i, entries, damped=True) if i in primal.damping else total
             damped += np.ravel(block.weight) * part
         return whole, damped
+
+
+def _inverse_weighted_squares(u: Array, weights: Any) -> Array:
+    if np.ndim(weights):
+        return np.einsum("ki,ki,i->k", u, u, 1 / weights)
+    return np.vecdot(u, u) / weights
 
 
 def weighted_slopes(block: Block) -> tuple[Array, Array]:
@@ -134,4 +160,8 @@ def weighted_slopes(block: Block) -> tuple[Array, Array]:
 
 
 def _within_slopes(block: Block, u: Array) -> Array:
-    return np.clip(u, *weighted_slopes(block))
+    return (
+        u
+        if block.function.is_quadratic and np.all(block.weight)
+        else within(u, *weighted_slopes(block))
+    )

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cvxreg.arrays import Array, divide
+from cvxreg.arrays import Array, divide, support
 from cvxreg.program import Block, Entrywise, Program
 from cvxreg.program.outliers import GROSS, has_linear_tails
 
@@ -19,7 +19,7 @@ class Primal:
 
     def __init__(self, program: Program, theta: Array) -> None:
         self.program, self.theta = program, theta
-        self.support = np.flatnonzero(theta.any(axis=0))
+        self.support = support(theta)
         self.operands = {i: block.operand(theta) for i, block in program.coupled.items()}
         self.values = {i: self._values(i, block) for i, block in enumerate(program.blocks)}
         self.objective = self.total(None)

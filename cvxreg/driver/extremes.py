@@ -21,6 +21,9 @@ def sweep(
 ) -> Iterator[Solved]:
     """As ``solver.sweep``, but with each extreme budget first restated."""
     program = solver.program
+    if not program.bounds:
+        yield from solver.sweep(values)
+        return
     bounds = [substitute(b, {program.parameter or "": values}) for b in program.bounds.values()]
     is_extreme = np.zeros(len(values), dtype=bool)
     for bound in bounds:

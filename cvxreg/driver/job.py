@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxreg.arrays import Array
+from cvxreg.arrays import Array, keep_scratch_mapped
 from cvxreg.data import Dataset, Design
 from cvxreg.driver import exact, extremes, grids
 from cvxreg.driver.request import MOST_POINTS, Request
@@ -50,6 +50,7 @@ class Job:
     @classmethod
     def of(cls, statement: Statement, design: Design, request: Request, problem: Any = None) -> Job:
         """Bind the terms. ``problem`` is only recorded in the results."""
+        keep_scratch_mapped()
         typical = (
             0.5
             if request.values is None
@@ -122,14 +123,16 @@ class Job:
                 f"{MOST_COEFFICIENTS:,} on a path. Use fewer points."
             )
         direction = 1 if any(map(names_in, self.program.bounds.values())) else -1
-        ordered, places = np.unique(direction * values, return_inverse=True)
+        ordered, places = direction * values, None
+        if not (ordered[1:] > ordered[:-1]).all():
+            ordered, places = np.unique(ordered, return_inverse=True)
         solver = self._solver(self.program)
         solver.null = null
         with Progress(self.request.parameter or "fit", len(ordered), progress) as bar:
             table = self._tabulate(
                 extremes.sweep(solver, direction * ordered + 0.0, self._solver), bar
             )
-        return table if np.array_equal(places, np.arange(len(table))) else table[places]
+        return table if places is None else table[places]
 
     def _solver(self, program: Program) -> Solver:
         def describe(solved: Solved) -> Fit:

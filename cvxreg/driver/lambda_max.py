@@ -45,7 +45,7 @@ class Ladder:
         self.swept, rest = split_objective(program)
         self._rest = clipped(rest, GROSS)
         #: A share of the loss that the engine cannot be trusted to resolve.
-        self._noise = 1e-11 if self.solver.chain[0].solver == "cvxpy" else 1e-14
+        self._noise = 1e-11 if self.solver.engine.name == "cvxpy" else 1e-14
         self.least = _least(self.swept)
 
     def penalty(self, theta: Array) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,13 +55,13 @@ class Solver:
         """``typical`` is a legal value; ``describe`` makes the ``fit`` of a ``NotConverged``."""
         self.program, self.tol, self._describe = program, tol, describe
         self.settings = settings or Settings()
-        self.chain = select.chain(program, self.settings.solver, typical)
+        self._chain = partial(select.chain, program, self.settings.solver, typical)
         #: A value from which upward the solution is known, and that solution.
         self.null: tuple[float, Array] | None = None
 
     @cached_property
     def engine(self) -> Engine:
-        return self.chain[0].launch(self.program, self.settings)
+        return next(self._chain()).launch(self.program, self.settings)
 
     def one(self, value: float) -> Array:
         """θ at one value."""
@@ -81,7 +81,7 @@ class Solver:
                 yield self._rescue(points.values[k], solved.take(slice(k, k + 1)))
                 start = k + 1
             if start < len(points):
-                yield solved.take(slice(start, None))
+                yield solved.take(slice(start, None)) if start else solved
 
     def judge(self, points: Points, engine: Engine) -> Solved:
         program, theta = self.program, points.theta
@@ -119,7 +119,7 @@ class Solver:
         fixed = self.program.at(value)
         spent = 0 if best is None else best.points.iterations
         latest = best
-        for turn, choice in enumerate(self.chain[1:]):
+        for turn, choice in enumerate(list(self._chain())[1:]):
             if turn == 1 and (best is None or best.verdicts.violations.item() > 1e-3):
                 explain_failure(fixed)
             earlier = None if choice.is_afresh else latest

@@ -8,12 +8,17 @@ from cvxreg.arrays import Array, linalg
 
 #: A pivot of the Hessian below this share of what it could be marks a flat direction.
 _FLAT = 1e-13
+#: With every pivot above this share, there is no need to look for one.
+_SAFE = 1e-7
 
 
 def newton_step(
     hessian: Array, sizes: Array, gradient: Array, noise: Array
 ) -> tuple[Array, Array | None]:
     """Newton's step along the curved directions, and a flat direction that falls, if one does."""
+    factor, step, failed = linalg.lapack.dposv(hessian, -gradient)
+    if not failed and (factor.diagonal() ** 2 > _SAFE * sizes).all():
+        return step, None
     units = 1 / np.sqrt(np.where(sizes > 0, sizes, 1.0))
     factor, pivots, rank, _ = linalg.lapack.dpstrf(hessian * units * units[:, None], tol=_FLAT)
     if rank and factor[0, 0] ** 2 <= _FLAT:

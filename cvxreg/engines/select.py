@@ -80,20 +80,22 @@ def refusal(engine: type[Engine], program: Program, typical: float) -> str | Non
     return engine.declines(program, typical)
 
 
-def chain(program: Program, solver: str, typical: float) -> list[Choice]:
-    """The engine for the sweep, and then those that re-solve a point that fails its certificate."""
+def chain(program: Program, solver: str, typical: float) -> Iterator[Choice]:
+    """The engine for the sweep, then those that re-solve a point that fails its certificate."""
     if solver in ("auto", "cvxpy"):
-        engines = AUTOMATIC if solver == "auto" else (Conic,)
-        able = [
-            Choice(engine, engine.name)
-            for engine in engines
-            if not (refusal(engine, program, typical) or engine.is_outrun(program))
-        ]
-        return able[:1] + able + _LAST_RESORTS
+        tries = 2
+        for engine in AUTOMATIC if solver == "auto" else (Conic,):
+            if not (refusal(engine, program, typical) or engine.is_outrun(program)):
+                yield from [Choice(engine, engine.name)] * tries
+                tries = 1
+        yield from _LAST_RESORTS
+        return
     engine = _BY_NAME.get(solver, Conic)
     if reason := refusal(engine, program, typical):
         raise ModelError(f"solver={solver!r} cannot take this problem: {reason}.")
-    return [Choice(engine, solver)] * (3 if engine is Conic else 2 if engine.seeks_optimum else 1)
+    yield from [Choice(engine, solver)] * (
+        3 if engine is Conic else 2 if engine.seeks_optimum else 1
+    )
 
 
 def needs_rows(solver: str) -> bool:

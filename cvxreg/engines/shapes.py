@@ -48,6 +48,8 @@ def too_sparse(program: Program) -> str | None:
 
 def signed_slopes(coordinates: Coordinates, shape: tuple[int, ...]) -> tuple[Array, Array]:
     """The slopes on either side of zero, infinite where a sign constraint forbids that side."""
-    left = np.where(coordinates.lower == 0, -np.inf, coordinates.left)
-    right = np.where(coordinates.upper == 0, np.inf, coordinates.right)
-    return np.broadcast_to(left, shape).copy(), np.broadcast_to(right, shape).copy()
+    left, right = np.full(shape, coordinates.left), np.full(shape, coordinates.right)
+    if coordinates.is_bounded:
+        np.copyto(left, -np.inf, where=coordinates.lower == 0)
+        np.copyto(right, np.inf, where=coordinates.upper == 0)
+    return left, right

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxreg.arrays import Array
+from cvxreg.arrays import Array, support
 from cvxreg.params import Symbolic, substitute
 from cvxreg.program.coordinates import Coordinates
 from cvxreg.program.functions import Function, Relations
@@ -78,7 +78,7 @@ class Block:
         """The unweighted function at each of a stack of points."""
         if self.coordinates is None:
             return self.function.values(self.operand(theta)).sum(axis=1)
-        used = np.flatnonzero(theta.any(axis=0))
+        used = support(theta)
         return self.coordinates.take(used).values(theta[:, used]).sum(axis=1)
 
     def level(self, theta: Array) -> Array:

@@ -18,6 +18,8 @@ _LEAST_PIVOT = 1e-6
 # A combination of unit columns that is shorter than this is an exact dependence.
 _NULL = 1e-12
 _MOST_SPARSE_COLUMNS = 200
+_MOST_OFF_CENTRE = 3e3
+_CACHED_ENTRIES = 1 << 20
 
 
 def is_worthwhile(design: Design) -> bool:
@@ -31,9 +33,11 @@ def compress(design: Design, target: Array, weights: Array | float) -> tuple[Arr
     p = design.X.shape[1]
     centres = column_centres(design) if design.intercept else np.zeros(p)
     rows = _Rows(design, centres, target, weights)
-    gram = sum(chunk.T @ chunk for chunk in rows) * rows.common_weight
-    scales = scales_from(np.diag(gram)[:p], design, centres)
-    factor = _cholesky(gram, rows)
+    for in_place in (True, False) if rows.is_near_centred() else (False,):
+        gram, sizes = rows.gram_in_place() if in_place else rows.gram()
+        if (factor := _cholesky(gram, sizes, rows, in_place)) is not None:
+            break
+    scales = scales_from(gram.diagonal()[:p], design, centres)
     if factor is None:
         factor = _householder(rows)
     factor[:, :p] /= scales
@@ -64,10 +68,49 @@ class _Rows:
                 chunk *= self.roots[rows, None]
             yield chunk
 
+    def gram(self) -> tuple[Array, Array]:
+        """MᵀM, and the size of each column's sum of squares, which its rounding is relative to."""
+        gram = self.common_weight * sum((c.T @ c for c in self), np.zeros((self.width,) * 2))
+        return gram, gram.diagonal()
 
-def _cholesky(gram: Array, rows: _Rows) -> Array | None:
+    def is_near_centred(self) -> bool:
+        """Whether X can be multiplied as it stands and centred afterwards, which spares a copy."""
+        if not isinstance(self.X, np.ndarray) or self.roots is not None or not self.X.size:
+            return False
+        spans = np.abs(self.X[:: 1 + len(self.X) // 30] - self.centres).max(axis=0)
+        return bool((np.abs(self.centres) <= _MOST_OFF_CENTRE * spans).all())
+
+    def gram_in_place(self) -> tuple[Array, Array]:
+        X, centres, (n, p) = self.X, self.centres, self.X.shape
+        gram, level = np.zeros((self.width,) * 2), self.target.sum() / n
+        for rows in slices(n, max(768, _CACHED_ENTRIES // p)):
+            gram[:p, :p] += X[rows].T @ X[rows]
+            gram[-1, :p] += self.target[rows] @ X[rows]
+        gram /= n
+        gram[-1, -1] = self.target @ self.target / n
+        if self.width > p + 1:
+            gram[p, p], gram[p, -1], gram[-1, p] = 1.0, level, level
+        sizes = gram.diagonal().copy()
+        gram[:p, :p] -= centres * centres[:, None]
+        gram[:p, -1] = gram[-1, :p] = gram[-1, :p] - level * centres
+        return gram, sizes
+
+    def sum_of_squares(self, combinations: Array, in_place: bool) -> float:
+        """‖M · combinations‖², from the rows themselves."""
+        if not in_place:
+            return self.common_weight * sum(np.vdot(part := c @ combinations, part) for c in self)
+        (n, p), total = self.X.shape, 0.0
+        constants = combinations[p:-1].sum(axis=0) - self.centres @ combinations[:p]
+        for rows in slices(n, max(768, _CACHED_ENTRIES // p)):
+            part = np.array([self.X[rows] @ mix for mix in combinations[:p].T])
+            part += constants[:, None] + combinations[-1, :, None] * self.target[rows]
+            total += np.vdot(part, part)
+        return total / n
+
+
+def _cholesky(gram: Array, sizes: Array, rows: _Rows, in_place: bool) -> Array | None:
     """R from MᵀM, or None if columns are too nearly dependent for MᵀM to tell them apart."""
-    norms = np.sqrt(np.diag(gram))
+    norms = np.sqrt(sizes)
     units = np.where(norms > 0, norms, 1.0)
     upper, pivots, rank, _ = linalg.lapack.dpstrf(gram / units / units[:, None], tol=_LEAST_PIVOT)
     if rank == 0:
@@ -78,8 +121,9 @@ def _cholesky(gram: Array, rows: _Rows) -> Array | None:
         null[order[:rank]] = -linalg.blas.dtrsm(1.0, upper[:, :rank], upper[:, rank:])
         null[order[rank:]] = np.eye(len(gram) - rank)
         null /= units[:, None]
-        leftover = sum(np.vdot(part := chunk @ null, part) for chunk in rows) * rows.common_weight
-        if not leftover <= _NULL**2:
+        # Two mixtures with irrational weights vanish only if every one of these does.
+        null = null @ np.cos(np.arange(1, null.shape[1] + 1)[:, None] * [1, 2**0.5])
+        if not rows.sum_of_squares(null, in_place) <= _NULL**2:
             return None
     return upper[:, np.argsort(order)] * norms
 

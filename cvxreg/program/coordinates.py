@@ -11,6 +11,10 @@ from cvxreg.program.functions import Function, Interval
 from cvxreg.program.operators import Operator, Selection
 
 
+def _is_array(field: Any) -> bool:
+    return isinstance(field, np.ndarray)
+
+
 class Coordinates(NamedTuple):
     """h(θ) = max(left·θ, right·θ) + ridge·θ²/2, for lower ≤ θ ≤ upper.
 
@@ -47,23 +51,31 @@ class Coordinates(NamedTuple):
     def plus(self, other: Coordinates, weight: Any) -> Coordinates:
         """This function plus ``weight`` times the other."""
         slopes = (
-            own if not np.ndim(added) else weight * added + own if np.ndim(own) else weight * added
+            own
+            if not _is_array(added)
+            else weight * added + own
+            if _is_array(own)
+            else weight * added
             for own, added in zip(self[:3], other[:3], strict=True)
         )
-        lower = np.maximum(self.lower, other.lower) if np.ndim(other.lower) else self.lower
-        upper = np.minimum(self.upper, other.upper) if np.ndim(other.upper) else self.upper
+        lower = np.maximum(self.lower, other.lower) if _is_array(other.lower) else self.lower
+        upper = np.minimum(self.upper, other.upper) if _is_array(other.upper) else self.upper
         return Coordinates(*slopes, lower, upper)  # type: ignore[call-arg]
 
     def take(self, columns: Any) -> Coordinates:
-        return Coordinates(*(field[..., columns] if np.ndim(field) else field for field in self))
+        return Coordinates(
+            *(field.take(columns, axis=-1) if _is_array(field) else field for field in self)
+        )
 
     def full(self, width: int) -> Coordinates:
         """With every field a vector."""
-        return Coordinates(*(field if np.ndim(field) else np.full(width, field) for field in self))
+        return Coordinates(
+            *(field if _is_array(field) else np.full(width, field) for field in self)
+        )
 
     @property
     def is_bounded(self) -> bool:
-        return bool(np.ndim(self.lower) or np.ndim(self.upper))
+        return bool(_is_array(self.lower) or _is_array(self.upper))
 
     def nearest(self, theta: Any) -> Array:
         """The nearest point within the bounds."""
@@ -71,7 +83,7 @@ class Coordinates(NamedTuple):
 
     def values(self, theta: Array) -> Array:
         kinked = np.maximum(self.left * theta, self.right * theta)
-        return kinked + self.ridge / 2 * theta**2 if np.ndim(self.ridge) else kinked
+        return kinked + self.ridge / 2 * theta**2 if _is_array(self.ridge) else kinked
 
     def subgradients(self, theta: Array) -> tuple[Array, Array]:
         """The interval ∂h(θ)."""
@@ -87,7 +99,7 @@ class Coordinates(NamedTuple):
 
     def slopes(self) -> tuple[Array, Array]:
         """The domain of the conjugate h*."""
-        if not (self.is_bounded or np.ndim(self.ridge)):
+        if not (self.is_bounded or _is_array(self.ridge)):
             return self.left, self.right
         return (
             np.where((self.ridge > 0) | (self.lower > -np.inf), -np.inf, self.left),
@@ -97,7 +109,7 @@ class Coordinates(NamedTuple):
     def shortfalls(self, theta: Array, v: Array) -> Array:
         """h(θ) + h*(v) − vθ, for v in the domain of h*."""
         here = self.values(theta) - v * theta
-        if not (self.is_bounded or np.ndim(self.ridge)):
+        if not (self.is_bounded or _is_array(self.ridge)):
             return here
         beyond = v - np.clip(v, self.left, self.right)
         unbounded = np.where(self.ridge > 0, divide(beyond, self.ridge), times(beyond, np.inf))

@@ -33,7 +33,7 @@ class Function:
     #: The value at a perfect fit.
     least = 0.0
 
-    @property
+    @cached_property
     def varies(self) -> bool:
         """Whether it still depends on the swept parameter."""
         return bool(self.term.slots)
@@ -123,12 +123,19 @@ class Entrywise(Function):
         return self.weights * cp.sum(entries)
 
     def values(self, z: Array) -> Array:
+        if self.is_quadratic:
+            return self._half_squares(z, None)
         if self.boxes:
             first, *others = (box.value(z) for box in self.boxes)
             return self.weights * sum(others, first)
         if self.term.value:
             return self.weights * self.term.value(self._seen(z), *self.data)
         return self.weights * np.array([self.term.evaluate(r, *self.data) for r in self._seen(z)])
+
+    def _half_squares(self, z: Array, out: Array | None) -> Array:
+        squares = np.square(z, out=out)
+        squares *= self.weights / (2 * self.boxes[0].c)
+        return squares
 
     @cached_property
     def boxes(self) -> tuple[DualBox, ...]:
@@ -139,6 +146,10 @@ class Entrywise(Function):
         return len(self.boxes) == 1 or bool(self.term.conjugate)
 
     def shortfalls(self, z: Array, values: Array, u: Array) -> Array:
+        if self.is_quadratic:
+            misses = u * (self.boxes[0].c / self.weights)
+            misses -= z
+            return self._half_squares(misses, misses)
         slope = u / self.weights
         if len(self.boxes) == 1:
             box = self.boxes[0]
@@ -153,7 +164,7 @@ class Entrywise(Function):
     def is_smooth(self) -> bool:  # type: ignore[override]
         return all(box.c > 0 for box in self.boxes) if self.boxes else bool(self.term.derivatives)
 
-    @property
+    @cached_property
     def is_quadratic(self) -> bool:
         """Whether it is a weighted sum of squares of z."""
         return (
@@ -162,6 +173,9 @@ class Entrywise(Function):
 
     def derivatives(self, z: Array) -> tuple[Array, ...]:
         """The gradient and the diagonal of the Hessian of a smooth function."""
+        if self.is_quadratic:
+            curvature = self.weights / self.boxes[0].c
+            return curvature * z, curvature
         if self.boxes:
             slope = sum(box.slope(z) for box in self.boxes)
             return self._weighted(slope, sum(box.curvature(z) for box in self.boxes))

@@ -8,7 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from cvxreg.arrays import Array, sparse
+from cvxreg.arrays import Array, LazyModule, sparse, support
+
+sparse_products = LazyModule("cvxreg.program.sparse_products")
+
+_MANY_PRODUCTS = 3e6
+_FEW_COLUMNS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +31,15 @@ class Matrix:
         return not isinstance(self.entries, np.ndarray)
 
     def apply(self, theta: Array) -> Array:
-        used = np.flatnonzero(np.atleast_2d(theta).any(axis=0))
-        if 2 * len(used) < self.shape[1]:
+        if self.shape[1] > _FEW_COLUMNS and 2 * len(used := support(theta)) < self.shape[1]:
             return theta[..., used] @ self.entries[:, used].T
         return theta @ self.entries.T
 
     def adjoint(self, u: Array) -> Array:
-        return u @ self.entries
+        A = self.entries
+        if self.is_sparse and u.ndim == 2 and len(u) * A.nnz > _MANY_PRODUCTS:
+            return sparse_products.stack_times(u, A)
+        return u @ A
 
     @cached_property
     def magnitudes(self) -> Matrix:
@@ -64,7 +71,18 @@ class Selection:
         return sparse.csc_array((self.scales, places), shape=self.shape)
 
     def apply(self, theta: Array) -> Array:
-        return np.take(theta, self.columns, axis=-1) * self.scales
+        return self.picked(theta) * self.scales
+
+    def picked(self, full: Array) -> Array:
+        """The selected columns of a full-width array, perhaps as a view."""
+        return full[..., self._places]
+
+    @cached_property
+    def _places(self) -> Array | slice:
+        """The columns as a slice if they are a run, which is far faster to index by."""
+        columns = self.columns
+        is_run = len(columns) and (columns[1:] - columns[:-1] == 1).all()
+        return slice(columns[0], columns[-1] + 1) if is_run else columns
 
     def adjoint(self, u: Array) -> Array:
         return self.spread(u * self.scales) if self.is_disjoint else u @ self.entries
@@ -72,7 +90,7 @@ class Selection:
     def spread(self, entries: Any, elsewhere: float = 0.0) -> Array:
         """A full-width array with ``entries`` in the selected columns."""
         full = np.full((*np.shape(entries)[:-1], self.width), elsewhere)
-        full[..., self.columns] = entries
+        full[..., self._places] = entries
         return full
 
     @property

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxreg.arrays import Array, slices, sparse
+from cvxreg.arrays import Array, slices, sparse, support
 from cvxreg.data import Design
 from cvxreg.errors import DataError
 
@@ -32,7 +32,7 @@ class Scaling:
     def coefficients(self, theta: Array) -> tuple[Array, Array]:
         """The user's coefficients and intercepts at a stack of points."""
         width = len(self.scales)
-        used = np.flatnonzero(theta[:, :width].any(axis=0))
+        used = support(theta[:, :width])
         coefs = np.zeros((len(theta), width))
         coefs[:, used] = active = theta[:, used] / self.scales[used] + 0.0  # no negative zeros
         if not self.intercept:

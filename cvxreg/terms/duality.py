@@ -65,8 +65,7 @@ class DualBox(NamedTuple):
     @property
     def is_quadratic(self) -> bool:
         """Whether f is one parabola throughout."""
-        unbounded = np.all(self.lower == -np.inf) and np.all(self.upper == np.inf)
-        return bool(self.c > 0 and unbounded)
+        return bool(self.c > 0 and np.all((self.lower == -np.inf) & (self.upper == np.inf)))
 
 
 def interval_boxes(lower: Array, upper: Array) -> tuple[DualBox, DualBox]:

@@ -23,10 +23,10 @@ def resolve_groups(groups: Any, columns: Columns, chosen: Array) -> tuple[Array,
         raise ModelError(f"The groups of GroupL2 must be labels or lists, not {groups!r}.")
     elif isinstance(groups, Mapping):
         members = _from_mapping(groups, schema)
-    elif any(np.ndim(entry) for entry in groups):
+    elif any(np.iterable(entry) and not isinstance(entry, str) for entry in _plain(groups)):
         members = [np.unique(schema.positions(entry)) for entry in groups]
     else:
-        members = _from_labels(list(groups), chosen, schema.width)
+        members = _from_labels(_plain(groups), chosen, schema.width)
 
     is_chosen = np.zeros(schema.width, dtype=bool)
     is_chosen[chosen] = True
@@ -34,6 +34,10 @@ def resolve_groups(groups: Any, columns: Columns, chosen: Array) -> tuple[Array,
     group = np.repeat(np.arange(len(members)), [len(member) for member in members])
     sizes = np.bincount(group[is_chosen[positions]])
     return positions[is_chosen[positions]], sizes[sizes > 0]
+
+
+def _plain(groups: Any) -> list[Any]:
+    return groups.tolist() if hasattr(groups, "tolist") else list(groups)
 
 
 def _from_mapping(groups: Mapping[Any, Any], schema: Any) -> list[Any]:

@@ -129,7 +129,7 @@ class Loss(_Custom, Addable):
         """Whether it is a function of (η, y) and not of the residual."""
         if self.wraps_function:
             return self._arity == 2
-        return not self.whole_sample and len(inspect.signature(self.expression).parameters) == 2
+        return not self.whole_sample and self.expression.__code__.co_argcount == 3
 
 
 class CoefficientTerm(_Custom):

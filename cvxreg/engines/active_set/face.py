@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
+from typing import Any
+
 import numpy as np
 
 from cvxreg.arrays import Array, dense, linalg
 from cvxreg.engines.active_set.stack import Stack
 
 _REFACTOR_EVERY = 200
+
+
+@functools.cache
+def _bare(routine: str) -> Any:
+    """A SciPy routine without its wrapper for stacks of matrices, which costs more than it does."""
+    return inspect.unwrap(getattr(linalg, routine))
 
 
 class Face:
@@ -39,7 +49,7 @@ class Face:
         if len(self.pins) < 2 or self._updates > _REFACTOR_EVERY:
             self._refactor()
         else:
-            update = getattr(linalg, routine)
+            update = _bare(routine)
             self.q, self.r = update(self.q, self.r, *arguments, which=which, check_finite=False)
 
     @property
@@ -105,6 +115,7 @@ class Curvature:
         self._gram = np.empty((0, 0))
         #: The most that each diagonal entry has been, to tell rounding from curvature.
         self._sizes = np.empty(0)
+        self._last: tuple[Array, Array, Array] | None = None
 
     def set(self, curvatures: Array) -> None:
         weights, height = self.stack.by_source(curvatures), self.stack.height
@@ -116,10 +127,15 @@ class Curvature:
             rows = dense(self.stack.matrix[changed][:, self._seen])
             self._gram += (rows.T * (weights - self.weights)[changed]) @ rows
             self._sizes = np.maximum(self._sizes, np.diag(self._gram))
-        self.weights = weights
+        self.weights, self._last = weights, None
 
     def on(self, free: Array) -> tuple[Array, Array]:
         """The Hessian of the free variables, and the size of each one's entries."""
+        if self._last is None or self._last[0] is not free:
+            self._last = free, *self._gather(free)
+        return self._last[1:]
+
+    def _gather(self, free: Array) -> tuple[Array, Array]:
         matrix, height = self.stack.matrix, self.stack.height
         if len(new := free[self._places[free] < 0]):
             self._places[new] = len(self._seen) + np.arange(len(new))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from cvxreg.arrays import Array
+from cvxreg.compiled import heapify, kernel, pop
 from cvxreg.engines.active_set.stack import Boxes
-from cvxreg.engines.compiled import heapify, kernel, pop
 
 
 @kernel

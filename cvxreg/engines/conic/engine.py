@@ -104,6 +104,8 @@ class Conic(Engine):
             return formulation, solvers.Outcome("not a linear program")
         profile, settings = self._profile, self.settings
         options = {**profile.options, **(profile.retry if settings.is_careful else {})}
+        if not (settings.is_careful or self.program.bounds):
+            options |= profile.from_feasible
         warm = settings.warm_start and profile.is_better_warm
         try:
             outcome = solvers.solve(

@@ -7,6 +7,7 @@ import io
 import sys
 import threading
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,10 +28,13 @@ class Profile(NamedTuple):
     #: The relative error in the objective that it typically leaves.
     accuracy: float
     is_better_warm: bool = True
+    #: What changes when a sweep moves only the objective, so that each start is feasible.
+    from_feasible: Mapping[str, Any] = MappingProxyType({})
 
 
 _TIGHT = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
 _FEASIBLE = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
+_PRIMAL = 4
 PROFILES = {
     "osqp": Profile(
         {"eps_abs": 1e-7, "eps_rel": 1e-7, "polishing": True, "max_iter": 20_000},
@@ -42,7 +46,12 @@ PROFILES = {
     ),
     "scs": Profile({"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 50_000}, {}, 1e-9),
     # Its quadratic solver can cycle for ever.
-    "highs": Profile(_FEASIBLE | {"qp_iteration_limit": 50_000}, {}, 1e-13),
+    "highs": Profile(
+        _FEASIBLE | {"qp_iteration_limit": 50_000},
+        {},
+        1e-13,
+        from_feasible={"simplex_strategy": _PRIMAL},
+    ),
 }
 OTHER = Profile({}, {}, 1e-8)
 

@@ -1,88 +1,77 @@
-"""Minimise a quadratic plus the penalty: coordinate descent, with two ways to hurry it.
+"""Minimise a quadratic plus the penalty, by coordinate descent and Newton's method in turn.
 
-Every few passes, Anderson's method extrapolates from them. Once the passes have cost as much as
-a factorisation would, Newton's method on the support takes a turn, which ends any zigzag.
+Once the passes have cost as much as a factorisation would, Newton's method on the support takes
+a step, which ends any zigzag. So the whole never costs much more than the better of the two.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from cvxreg.arrays import Array, LazyModule, divide, linalg
+from cvxreg.arrays import Array, LazyModule, divide
 from cvxreg.engines.descent.layout import Penalty
-from cvxreg.engines.descent.quadratic import Quadratic, kernel
+from cvxreg.engines.descent.quadratic import Quadratic, products
 from cvxreg.engines.newton import newton_step
 
+kernel = LazyModule("cvxreg.engines.descent.kernel")
 iterative = LazyModule("scipy.sparse.linalg")
 
-_PASSES = 6
-_MOST_ROUNDS = 400
-#: The interpreter's cost for one round, in multiply-adds.
-_OVERHEAD = 3e5
+#: The interpreter's cost for one Newton step, in multiply-adds.
+_OVERHEAD = 2e6
 
 
 class Inner:
-    """One minimisation, from θ with the given state."""
+    """One minimisation, from θ, where the loss's rows have the given slopes."""
 
-    def __init__(self, quadratic: Quadratic, penalty: Penalty, theta: Array, state: Array) -> None:
+    def __init__(self, quadratic: Quadratic, penalty: Penalty, theta: Array, slopes: Array) -> None:
         self.quadratic, self.penalty = quadratic, penalty
-        self.theta, self.state = theta, state.copy()
+        self.theta, self.state = theta.copy(), quadratic.state(slopes)
         self.passes = 0
 
-    def minimise(self, tolerances: Array, most_rounds: int = _MOST_ROUNDS) -> bool:
+    def minimise(self, tolerances: Array, turns: int) -> bool:
         """Until no variable's gradient is off by more than its tolerance."""
-        q, spent = self.quadratic, 0.0
-        trail = np.empty((_PASSES + 1, len(self.theta)))
-        for _ in range(most_rounds):
-            trail[0] = self.theta
-            arrays = q.members, q.weights, q.gram, q.steps, self.penalty, tolerances
-            last = kernel.sweep(q.columns, *arrays, self.state, trail)
-            self.theta, self.passes = trail[last or -1].copy(), self.passes + (last or _PASSES)
-            if last:
-                self._balance_free()
+        q, k = self.quadratic, len(self.theta)
+        newton_cost = _OVERHEAD + (k**3 / 6 if q.has_gram else 400 * q.pass_cost)
+        rounds = 1 + int(newton_cost / (kernel.PASSES * (q.pass_cost + 100 * k + 1000)))
+        for _ in range(turns):
+            passes = kernel.descend(
+                q.form, self.penalty, tolerances, self.state, self.theta, rounds
+            )
+            self.passes += passes or rounds * kernel.PASSES
+            if passes:
                 return True
-            spent += _PASSES * q.pass_cost + _OVERHEAD
-            if spent < self._newton_cost():
-                self._extrapolate(trail)
-            else:
-                spent = 0.0
-                self._newton()
+            self._newton()
         return False
 
-    def _newton_cost(self) -> float:
-        if self.quadratic.has_gram:
-            return np.count_nonzero(self.theta) ** 3 / 8 + 1.5 * _OVERHEAD
-        return 60 * (self.quadratic.pass_cost + _OVERHEAD / 4)
+    def balance_free(self) -> None:
+        """Zero the gradient of the unpenalised variables, as a proof of optimality needs."""
+        p, theta = self.penalty, self.theta
+        free = np.flatnonzero(p.grips + p.ridge == 0)
+        free = free[(p.lower[free] < theta[free]) & (theta[free] < p.upper[free])]
+        if len(free) == 1:
+            theta[free] -= self.quadratic.gradient(self.state, free) / self.quadratic.diagonal[free]
+        elif len(free):
+            theta += self._direction(free)[0]
+        theta[free] = np.minimum(np.maximum(theta[free], p.lower[free]), p.upper[free])
 
-    def _accept(self, theta: Array) -> bool:
-        """Move to θ if it is lower."""
-        step = theta - self.theta
-        state = self.quadratic.moved(self.state, step)
-        rise = (self.penalty.values(theta) - self.penalty.values(self.theta)).sum()
-        if not rise + self.quadratic.change(self.state, state, step) < 0:
-            return False
-        self.theta, self.state = theta, state
-        return True
+    def _accept(self, proposal: Array) -> bool:
+        return kernel.accept(self.quadratic.form, self.penalty, self.state, self.theta, proposal)
 
     def _limits(self) -> tuple[Array, Array]:
-        """The bounds, and zero for a variable with a kink there: within them, the penalty is smooth."""
+        """The bounds, and zero for a variable with a kink there. Within them all is smooth."""
         p, is_kinked = self.penalty, self.penalty.left < self.penalty.right
         lower = np.where(is_kinked & (self.theta >= 0), np.maximum(p.lower, 0), p.lower)
         return lower, np.where(is_kinked & (self.theta <= 0), np.minimum(p.upper, 0), p.upper)
 
-    def _extrapolate(self, trail: Array) -> None:
-        moves = np.diff(trail, axis=0)
-        _, weights, failed = linalg.lapack.dposv(moves @ moves.T, np.ones(len(moves)))
-        if not failed and weights.sum() > 0:
-            self._accept(np.clip(weights / weights.sum() @ trail[1:], *self._limits()))
-
     def _newton(self) -> None:
-        """Step on the support. Each variable that this takes to zero leaves it, and the rest go on."""
+        """Step on the support. A variable that this takes to zero leaves it, and the rest go on."""
         for _ in range(8):
             lower, upper = self._limits()
             is_loose = (lower < self.theta) & (self.theta < upper)
             if self.penalty.weight:
                 is_loose &= (self.penalty.scales == 0) | (self.penalty.norms(self.theta) > 0)
+            if not is_loose.any():
+                return
             step, flat = self._direction(np.flatnonzero(is_loose))
             if flat is None and self._accept(np.clip(self.theta + step, lower, upper)):
                 return
@@ -92,24 +81,12 @@ class Inner:
             if not np.isfinite(length):
                 return
             if not self._accept(np.clip(self.theta + length * step, lower, upper)):
-                any(self._accept(self.theta + length / 4**k * step) for k in range(1, 5))
+                any(self._accept(self.theta + length / 4**k * step) for k in range(1, 8))
                 return
-
-    def _balance_free(self) -> None:
-        """Zero the gradient of the unpenalised variables, as a proof of optimality needs."""
-        p = self.penalty
-        free = np.flatnonzero(p.is_free & (p.lower < self.theta) & (self.theta < p.upper))
-        if len(free):
-            theta = np.clip(self.theta + self._direction(free)[0], p.lower, p.upper)
-            self.theta, self.state = theta, self.quadratic.moved(self.state, theta - self.theta)
 
     def _direction(self, loose: Array) -> tuple[Array, Array | None]:
         """Newton's step for these variables, and a flat direction that falls, if there is one."""
-        q, step = self.quadratic, np.zeros(len(self.theta))
-        if not len(loose):
-            return step, None
-        p = Penalty(*(field[loose] for field in self.penalty[:-1]), self.penalty.weight)  # type: ignore[call-arg,arg-type,index]
-        theta = self.theta[loose]
+        q, p, theta = self.quadratic, self.penalty.take(loose), self.theta[loose]
         slopes = np.where(theta > 0, p.right, p.left) + p.ridge * theta
         bends, spokes = p.ridge, np.zeros(len(loose))
         if p.weight:
@@ -118,31 +95,23 @@ class Inner:
             tension = p.weight * divide(p.scales**2, norms)
             slopes, bends = slopes + tension * theta, bends + tension
             spokes = tension * theta / np.sqrt(np.where(norms > 0, p.weight * norms, 1.0))
-        smooth = (
-            self.state[loose]
-            if q.has_gram
-            else kernel.adjoint(q.columns, q.members[loose], self.state)
-        )
-        gradient, sizes = smooth + slopes, q.diagonal[loose] + bends
-        flat = None
-        if len(loose) == 1:
-            step[loose] = -gradient / (sizes - spokes**2)
-        elif q.has_gram:
-            hessian = q.gram.take(loose, axis=0).take(loose, axis=1)
+        gradient, sizes = q.gradient(self.state, loose) + slopes, q.diagonal[loose] + bends
+        if q.has_gram:
+            hessian = q.form.gram.take(loose, axis=0).take(loose, axis=1)
             hessian.flat[:: len(loose) + 1] += bends
             if p.weight:
                 hessian -= np.outer(spokes, spokes) * (p.labels == p.labels[:, None])
-            noise = 1e-11 * (np.abs(slopes) + np.abs(gradient).max()) + np.where(
-                slopes == 0, np.abs(gradient), 0
-            )
-            step[loose], flat = newton_step(hessian, sizes, gradient, noise)
+            # Only a penalty can make a flat direction fall.
+            noise = 1e-11 * np.abs(slopes) + np.where(slopes == 0, np.abs(gradient), 0)
+            step, flat = newton_step(hessian, sizes, gradient, noise)
         else:
-            step[loose] = self._conjugate_gradients(loose, p.labels, gradient, sizes, bends, spokes)
-        if flat is None:
-            return step, None
-        return step, np.bincount(loose, flat, len(step))
+            step, flat = self._iterated(loose, p.labels, gradient, sizes, bends, spokes), None
+        width = len(self.theta)
+        return np.bincount(loose, step, width), None if flat is None else np.bincount(
+            loose, flat, width
+        )
 
-    def _conjugate_gradients(
+    def _iterated(
         self,
         loose: Array,
         labels: Array,
@@ -151,14 +120,15 @@ class Inner:
         bends: Array,
         spokes: Array,
     ) -> Array:
+        """Newton's step by conjugate gradients, which need no Gram matrix."""
         q, units = self.quadratic, 1 / np.sqrt(sizes)
-        members, runs = q.members[loose], np.unique(labels, return_inverse=True)[1]
+        members, runs = q.form.members[loose], np.unique(labels, return_inverse=True)[1]
 
         def product(scaled: Array) -> Array:
             x = units * scaled
-            rows = q.weights * kernel.apply(q.columns, members, x, len(q.weights))
+            rows = q.weights * products.apply(q.columns, members, x, len(q.weights))
             penalty = bends * x - spokes * np.bincount(runs, spokes * x)[runs]
-            return units * (kernel.adjoint(q.columns, members, rows) + penalty) + 1e-12 * scaled
+            return units * (products.adjoint(q.columns, members, rows) + penalty) + 1e-12 * scaled
 
         hessian = iterative.LinearOperator((len(loose),) * 2, product, dtype=float)
-        return -units * iterative.cg(hessian, units * gradient, rtol=1e-8, maxiter=500)[0]
+        return -units * iterative.cg(hessian, units * gradient, rtol=1e-7, maxiter=500)[0]

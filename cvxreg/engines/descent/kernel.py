@@ -1,4 +1,4 @@
-"""Passes of block coordinate descent on a quadratic plus a penalty.
+"""Block coordinate descent on a quadratic plus a penalty, with Anderson's extrapolation.
 
 The quadratic is held in one of two forms. With its Gram matrix, the state is the gradient.
 Without, the state is the slope of each row, and a gradient is a column times that.
@@ -9,142 +9,195 @@ from __future__ import annotations
 import numpy as np
 
 from cvxreg.arrays import Array
-from cvxreg.engines.compiled import kernel, part
-from cvxreg.engines.descent.layout import Columns, Penalty
+from cvxreg.compiled import add_multiple, dot, kernel, part
+from cvxreg.engines.descent.columns import apply
+from cvxreg.engines.descent.layout import Form, Penalty
+
+#: Passes between two extrapolations.
+PASSES = 6
+
+
+@part
+def _group_end(labels: Array, start: int) -> int:
+    stop = start + 1
+    while stop < len(labels) and labels[stop] == labels[start]:
+        stop += 1
+    return stop
 
 
 @kernel
-def adjoint(a: Columns, chosen: Array, u: Array) -> Array:
-    """Each chosen column times u."""
-    dense, data, indices, starts = a
-    out = np.empty(len(chosen))
-    for place in range(len(chosen)):
-        j, total = chosen[place], 0.0
-        if len(dense):
-            for i in range(len(u)):
-                total += dense[j, i] * u[i]
-        else:
-            for entry in range(np.uintp(starts[j]), np.uintp(starts[j + 1])):
-                total += data[entry] * u[indices[entry]]
-        out[place] = total
-    return out
+def rise(penalty: Penalty, before: Array, after: Array) -> float:
+    """How much the penalty rises between two points within the bounds."""
+    left, right, ridge, _, _, scales, labels, weight = penalty
+    total = old = new = 0.0
+    for j in range(len(before)):
+        a, b = before[j], after[j]
+        total += (right[j] * b if b > 0 else left[j] * b if b < 0 else 0.0) - (
+            right[j] * a if a > 0 else left[j] * a if a < 0 else 0.0
+        )
+        total += ridge[j] / 2 * (b - a) * (b + a)
+        old, new = old + (scales[j] * a) * (scales[j] * a), new + (scales[j] * b) * (scales[j] * b)
+        if j + 1 == len(before) or labels[j + 1] != labels[j]:
+            total += weight * (np.sqrt(new) - np.sqrt(old))
+            old = new = 0.0
+    return total
 
 
 @kernel
-def apply(a: Columns, chosen: Array, theta: Array, height: int) -> Array:
-    """The sum of the chosen columns, times θ."""
-    dense, data, indices, starts = a
-    out = np.zeros(height)
-    for place in range(len(chosen)):
-        j, factor = chosen[place], theta[place]
-        if factor != 0 and len(dense):
-            for i in range(height):
-                out[i] += factor * dense[j, i]
-        elif factor != 0:
-            for entry in range(np.uintp(starts[j]), np.uintp(starts[j + 1])):
-                out[indices[entry]] += factor * data[entry]
-    return out
-
-
-@kernel
-def squares(a: Columns, chosen: Array, weights: Array) -> Array:
-    """The weighted sum of squares of each chosen column."""
-    dense, data, indices, starts = a
-    out = np.zeros(len(chosen))
-    for place in range(len(chosen)):
-        j = chosen[place]
-        if len(dense):
-            for i in range(len(weights)):
-                out[place] += weights[i] * dense[j, i] ** 2
-        else:
-            for entry in range(starts[j], starts[j + 1]):
-                out[place] += weights[indices[entry]] * data[entry] ** 2
+def strains(penalty: Penalty, gradient: Array) -> Array:
+    """The pull on each variable at zero, as a share of what would move it or its group."""
+    left, right, _, _, _, scales, labels, weight = penalty
+    out, start, total = np.empty(len(gradient)), 0, 0.0
+    for j in range(len(gradient)):
+        pull = -gradient[j]
+        if weight * scales[j] == 0:
+            slope = right[j] if pull > 0 else left[j]
+            out[j], start = np.inf if left[j] == 0 or right[j] == 0 else pull / slope, j + 1
+            continue
+        spare = (pull - min(max(pull, left[j]), right[j])) / scales[j]
+        total += spare * spare
+        if j + 1 == len(gradient) or labels[j + 1] != labels[j]:
+            for member in range(start, j + 1):
+                out[member] = np.sqrt(total) / weight
+            start, total = j + 1, 0.0
     return out
 
 
 @part
 def _group_norm(
-    pushes: Array, stiffness: Array, scales: Array, start: int, stop: int, weight: float
+    pushes: Array, stiffness: Array, scales: Array, start: int, stop: int, weight: float, rho: float
 ) -> float:
-    """The ρ = ‖scales·θ‖ at which θ = push / (stiffness + weight·scales²/ρ); 0 if θ is.
+    """From a guess, the ρ = ‖scales·θ‖ at which θ = push / (stiffness + weight·scales²/ρ); or 0.
 
     It solves Σ (scale·push / (stiffness·ρ + weight·scale²))² = 1. The inverse root of that sum
-    is concave and nearly straight in ρ, so Newton's method climbs to it in a few steps.
+    is concave and nearly straight in ρ, so Newton's method gets there in a step or two.
     """
-    rho = 0.0
     for _ in range(60):
         total = slope = 0.0
         for j in range(start, stop):
-            inverse = 1 / (stiffness[j] * rho + weight * scales[j] ** 2)
-            term = (scales[j] * pushes[j] * inverse) ** 2
-            total += term
-            slope += term * stiffness[j] * inverse
-        if total <= 1 + 1e-13:
+            inverse = 1 / (stiffness[j] * rho + weight * scales[j] * scales[j])
+            term = scales[j] * pushes[j] * inverse
+            total += term * term
+            slope += term * term * stiffness[j] * inverse
+        if total == 0 or (total <= 1 and rho == 0):
+            return 0.0
+        rho = max(rho + total * (np.sqrt(total) - 1) / slope, 0.0)
+        if abs(total - 1) < 1e-6:
             break
-        rho += total * (np.sqrt(total) - 1) / slope
     return rho
 
 
-@kernel
-def sweep(
-    a: Columns,
-    members: Array,
-    weights: Array,
-    gram: Array,
-    steps: Array,
-    penalty: Penalty,
-    tolerances: Array,
-    state: Array,
-    trail: Array,
-) -> int:
-    """Pass from ``trail[0]``, writing each θ to the next row. Gives the row where it converged, or 0.
-
-    ``steps`` bounds the curvature along each variable, with the rest of its group moving too.
-    """
-    dense, data, indices, starts = a
+@part
+def _pass(
+    form: Form, penalty: Penalty, tolerances: Array, state: Array, before: Array, after: Array
+) -> bool:
+    """Step in each group in turn. True if no gradient was off by more than its tolerance."""
+    (dense, data, indices, starts), members, weights, gram, steps = form
     left, right, ridge, lower, upper, scales, labels, weight = penalty
-    k = len(members)
-    pushes, stiffness = np.empty(k), np.empty(k)
-    for row in range(1, len(trail)):
-        has_converged, start = True, 0
-        while start < k:
-            stop = start + 1
-            while stop < k and labels[stop] == labels[start]:
-                stop += 1
-            for j in range(start, stop):
-                column, gradient = members[j], 0.0
-                if len(gram):
-                    gradient = state[j]
-                elif len(dense):
-                    for i in range(len(state)):
-                        gradient += dense[column, i] * state[i]
-                else:
-                    for entry in range(np.uintp(starts[column]), np.uintp(starts[column + 1])):
-                        gradient += data[entry] * state[indices[entry]]
-                push = steps[j] * trail[row - 1, j] - gradient
-                pushes[j], stiffness[j] = (
-                    push - min(max(push, left[j]), right[j]),
-                    steps[j] + ridge[j],
-                )
-            is_group = weight * scales[start] > 0
-            rho = _group_norm(pushes, stiffness, scales, start, stop, weight) if is_group else 1.0
-            for j in range(start, stop):
-                value = rho * pushes[j] / (rho * stiffness[j] + weight * scales[j] ** 2)
-                trail[row, j] = min(max(value, lower[j]), upper[j])
-                column, change = members[j], trail[row, j] - trail[row - 1, j]
-                if change == 0:
-                    continue
-                has_converged &= abs(change) * steps[j] <= tolerances[j]
-                if len(gram):
-                    for i in range(k):
-                        state[i] += change * gram[j, i]
-                elif len(dense):
-                    for i in range(len(state)):
-                        state[i] += change * weights[i] * dense[column, i]
-                else:
-                    for entry in range(np.uintp(starts[column]), np.uintp(starts[column + 1])):
-                        state[indices[entry]] += change * weights[indices[entry]] * data[entry]
-            start = stop
-        if has_converged:
-            return row
+    k, start, has_converged = len(members), 0, True
+    stiffness = np.empty(k)
+    while start < k:
+        stop, square = _group_end(labels, start) if weight else start + 1, 0.0
+        for j in range(start, stop):
+            column, gradient = members[j], 0.0
+            if len(gram):
+                gradient = state[j]
+            elif len(dense):
+                for i in range(len(state)):
+                    gradient += dense[column, i] * state[i]
+            else:
+                for entry in range(starts[column], starts[column + 1]):
+                    gradient += data[entry] * state[indices[entry]]
+            square += (scales[j] * before[j]) * (scales[j] * before[j])
+            push = steps[j] * before[j] - gradient
+            after[j], stiffness[j] = push - min(max(push, left[j]), right[j]), steps[j] + ridge[j]
+        rho = (
+            _group_norm(after, stiffness, scales, start, stop, weight, np.sqrt(square))
+            if weight * scales[start] > 0
+            else 1.0
+        )
+        for j in range(start, stop):
+            value = rho * after[j] / (rho * stiffness[j] + weight * scales[j] * scales[j])
+            after[j] = min(max(value, lower[j]), upper[j])
+            column, change = members[j], after[j] - before[j]
+            if change == 0:
+                continue
+            has_converged &= abs(change) * steps[j] <= tolerances[j]
+            if len(gram):
+                for i in range(k):
+                    state[i] += change * gram[j, i]
+            elif len(dense):
+                for i in range(len(state)):
+                    state[i] += change * weights[i] * dense[column, i]
+            else:
+                for entry in range(starts[column], starts[column + 1]):
+                    state[indices[entry]] += change * weights[indices[entry]] * data[entry]
+        start = stop
+    return has_converged
+
+
+@kernel
+def accept(form: Form, penalty: Penalty, state: Array, theta: Array, proposal: Array) -> bool:
+    """Move θ and the state to the proposal, if it is lower."""
+    k = len(theta)
+    step, change = np.empty(k), np.empty(len(state))
+    for j in range(k):
+        step[j] = proposal[j] - theta[j]
+    along = step if len(form.gram) else apply(form.columns, form.members, step, len(state))
+    for i in range(len(state)):
+        change[i] = dot(form.gram[i], step, k) if len(form.gram) else form.weights[i] * along[i]
+    gain = dot(state, along, len(state)) + dot(change, along, len(state)) / 2
+    if not gain + rise(penalty, theta, proposal) < 0:
+        return False
+    add_multiple(state, 1.0, change, len(state))
+    for j in range(k):
+        theta[j] = proposal[j]
+    return True
+
+
+@part
+def _extrapolate(trail: Array, penalty: Penalty, proposal: Array) -> None:
+    """The mix of the iterates whose mix of moves is shortest, stopped at bounds and kinks."""
+    k = len(proposal)
+    system = np.empty((PASSES, PASSES + 1))
+    for a in range(PASSES):
+        system[a, PASSES] = 1.0
+        for b in range(a + 1):
+            total = 0.0
+            for j in range(k):
+                total += (trail[a + 1, j] - trail[a, j]) * (trail[b + 1, j] - trail[b, j])
+            system[a, b] = system[b, a] = total * (1 + 1e-13 * (a == b))
+    for a in range(PASSES):
+        for b in range(PASSES):
+            if b != a:
+                add_multiple(system[b], -system[b, a] / system[a, a], system[a], PASSES + 1)
+    total = 0.0
+    for a in range(PASSES):
+        system[a, PASSES] /= system[a, a]
+        total += system[a, PASSES]
+    for j in range(k):
+        last = value = trail[PASSES, j]
+        for a in range(PASSES - 1):
+            value += system[a, PASSES] / total * (trail[a + 1, j] - last)
+        is_stopped = last == 0 or (value * last < 0 and penalty.left[j] < penalty.right[j])
+        proposal[j] = 0.0 if is_stopped else min(max(value, penalty.lower[j]), penalty.upper[j])
+
+
+@kernel
+def descend(
+    form: Form, penalty: Penalty, tolerances: Array, state: Array, theta: Array, rounds: int
+) -> int:
+    """Improve θ and the state in place. Gives the passes that it took to converge, or 0."""
+    k = len(theta)
+    trail, proposal = np.empty((PASSES + 1, k)), np.empty(k)
+    for done in range(rounds):
+        for row in range(PASSES):
+            for j in range(k):
+                trail[row, j] = theta[j]
+            if _pass(form, penalty, tolerances, state, trail[row], theta):
+                return PASSES * done + row + 1
+        for j in range(k):
+            trail[PASSES, j] = theta[j]
+        _extrapolate(trail, penalty, proposal)
+        accept(form, penalty, state, theta, proposal)
     return 0

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxreg.arrays import Array, divide
-from cvxreg.engines import screening, shapes
+from cvxreg.arrays import Array
+from cvxreg.engines import shapes
 from cvxreg.program import Block, Program
 
 
@@ -21,19 +21,24 @@ class Columns(NamedTuple):
 
     @classmethod
     def of(cls, entries: Any) -> Columns:
+        # Unsigned indices spare the kernel a test for negative ones.
         if isinstance(entries, np.ndarray):
-            return cls(
-                np.ascontiguousarray(entries.T),
-                np.empty(0),
-                np.empty(0, np.uint32),
-                np.empty(0, np.intp),
-            )
-        return cls(
-            np.empty((0, 0)),
-            entries.data,
-            entries.indices.astype(np.uint32),
-            entries.indptr.astype(np.intp),
-        )
+            none = np.empty(0), np.empty(0, np.uint32), np.empty(0, np.uintp)
+            return cls(np.ascontiguousarray(entries.T), *none)
+        structure = entries.indices.astype(np.uint32), entries.indptr.astype(np.uintp)
+        return cls(np.empty((0, 0)), entries.data, *structure)
+
+
+class Form(NamedTuple):
+    """AᵀWA on the members."""
+
+    columns: Columns
+    members: Array
+    weights: Array
+    #: Empty where the rows are the smaller form.
+    gram: Array
+    #: A bound on the curvature along each member, with the rest of its group moving too.
+    steps: Array
 
 
 class Penalty(NamedTuple):
@@ -50,33 +55,18 @@ class Penalty(NamedTuple):
     labels: Array
     weight: float
 
+    def take(self, places: Any) -> Penalty:
+        return Penalty._make([*(field[places] for field in self[:-1]), self.weight])
+
     def norms(self, x: Array) -> Array:
         """For each variable, the Euclidean norm of x over its group."""
-        runs = np.cumsum(np.diff(self.labels, prepend=-1) != 0) - 1
+        runs = np.cumsum(np.append(False, self.labels[1:] != self.labels[:-1]))
         return np.sqrt(np.bincount(runs, x * x))[runs]
 
-    def values(self, theta: Array) -> Array:
-        """Each variable's share of the penalty, for θ within the bounds."""
-        slopes = np.where(theta > 0, self.right, np.where(theta < 0, self.left, 0.0))
-        values = (slopes + self.ridge / 2 * theta) * theta
-        if self.weight:
-            scaled = self.scales * theta
-            values += self.weight * divide(scaled * scaled, self.norms(scaled))
-        return values
-
-    def strains(self, pull: Array) -> Array:
-        """The pull on each variable at zero, as a share of what would move it or its group."""
-        alone = screening.strains(pull, self.left, self.right)
-        if not self.weight:
-            return alone
-        spare = divide(pull - np.clip(pull, self.left, self.right), self.scales)
-        return np.where(self.scales > 0, self.norms(spare) / self.weight, alone)
-
     @property
-    def is_free(self) -> Array:
-        """Which variables nothing holds back, short of their bounds."""
-        is_sloped = ((self.left < 0) & (self.lower < 0)) | ((self.right > 0) & (self.upper > 0))
-        return ~is_sloped & (self.ridge == 0) & (self.weight * self.scales == 0)
+    def grips(self) -> Array:
+        """The least slope that holds each variable at zero, on a side that it may take."""
+        return np.minimum(-self.left, self.right) + self.weight * self.scales
 
 
 def group_block(program: Program) -> Block | None:
@@ -88,8 +78,10 @@ class Groups:
 
     def __init__(self, program: Program) -> None:
         self.scales, self.labels = np.zeros(program.width), np.arange(program.width)
+        #: All the variables, group by group.
         self.order = self.labels.copy()
-        if block := group_block(program):
+        self.are_single = (block := group_block(program)) is None
+        if block is not None:
             operator: Any = block.operator
             starts: Any = block.function.group_starts
             self.scales[operator.columns] = operator.scales
@@ -98,19 +90,22 @@ class Groups:
             self.labels[operator.columns] = np.where(operator.scales > 0, labels, operator.columns)
             self.order = np.argsort(self.labels, kind="stable")
 
-    def whole(self, chosen: Array) -> Array:
-        """A mask widened to whole groups."""
+    def listed(self, chosen: Array) -> Array:
+        """The variables of every group that a mask touches, group by group."""
+        if self.are_single:
+            return np.flatnonzero(chosen)
         is_hit = np.zeros(2 * len(chosen), dtype=bool)
         is_hit[self.labels[chosen]] = True
-        return is_hit[self.labels]
-
-    def listed(self, chosen: Array) -> Array:
-        """The variables of a mask, group by group."""
-        return self.order[chosen[self.order]]
+        return self.order[is_hit[self.labels[self.order]]]
 
     def penalty(self, fixed: Program, variables: Array) -> Penalty:
-        own, block = fixed.coordinates(variables), group_block(fixed)
+        is_all = self.are_single and variables is self.order
+        own, block = fixed.coordinates(None if is_all else variables), group_block(fixed)
         slopes = shapes.signed_slopes(own, variables.shape)
-        rest = own.full(len(variables))[2:]
-        weight = float(block.weight) if block else 0.0
-        return Penalty(*slopes, *rest, self.scales[variables], self.labels[variables], weight)  # type: ignore[call-arg,arg-type]
+        rest = (field if np.ndim(field) else np.full(len(variables), field) for field in own[2:])
+        grouping = (
+            (self.scales, self.labels)
+            if is_all
+            else (self.scales[variables], self.labels[variables])
+        )
+        return Penalty._make([*slopes, *rest, *grouping, float(block.weight) if block else 0.0])

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from cvxreg.arrays import Array, LazyModule, divide, slices
-from cvxreg.engines.descent.layout import Columns
+from cvxreg.arrays import Array, LazyModule, slices
+from cvxreg.engines.descent.layout import Columns, Form
 
-kernel = LazyModule("cvxreg.engines.descent.kernel")
+products = LazyModule("cvxreg.engines.descent.columns")
 
 _MOST_GRAM_MEMBERS = 4000
 _CHUNK_ENTRIES = 1 << 17
@@ -16,69 +16,94 @@ _CHUNK_ENTRIES = 1 << 17
 class Quadratic:
     """AᵀWA on the members: as a Gram matrix while that is the smaller form, and else by rows."""
 
-    def __init__(self, columns: Columns, weights: Array) -> None:
+    def __init__(self, columns: Columns, weights: Array, is_lasting: bool) -> None:
+        """A Gram matrix that will soon be replaced repays its cost only while it is small."""
         self.columns, self.weights = columns, weights
-        self.members = np.empty(0, dtype=np.intp)
-        self.gram, self.diagonal, self.steps = np.empty((0, 0)), np.empty(0), np.empty(0)
+        largest = 2 * len(weights) if is_lasting else max(len(weights) // 3, 60)
+        self._most_in_gram = min(largest, len(columns.dense), _MOST_GRAM_MEMBERS)
+        self.form = Form(
+            columns, np.empty(0, dtype=np.intp), weights, np.empty((0, 0)), np.empty(0)
+        )
+        self.diagonal = np.empty(0)
+        #: The multiply-adds in one pass, counting those on sparse entries as dearer.
+        self.pass_cost = 0.0
 
     @property
     def has_gram(self) -> bool:
-        return len(self.gram) > 0
+        return len(self.form.gram) > 0
 
-    @property
-    def pass_cost(self) -> float:
-        """The multiply-adds in one pass, counting those on sparse entries as dearer."""
-        k, starts = len(self.members), self.columns.starts
-        if len(self.columns.dense):
-            return k * (k if self.has_gram else 2 * len(self.weights))
-        return 8 * int((starts[self.members + 1] - starts[self.members]).sum())
-
-    def admit(self, new: Array, labels: Array) -> None:
-        """Add whole groups, given with their labels."""
-        old, self.members = len(self.members), np.concatenate([self.members, new])
-        limit = min(2 * len(self.weights), len(self.columns.dense), _MOST_GRAM_MEMBERS)
-        if len(self.members) <= limit:
-            gram = np.empty((len(self.members),) * 2)
-            gram[:old, :old], gram[old:] = self.gram, self._products(new, self.members)
+    def admit(self, new: Array, labels: Array | None) -> None:
+        """Add whole groups, with their labels unless each variable is its own."""
+        (dense, _, _, starts), height = self.columns, len(self.weights)
+        old, members = len(self.diagonal), np.concatenate([self.form.members, new])
+        gram = np.empty((0, 0))
+        if len(members) <= self._most_in_gram:
+            gram = np.empty((len(members),) * 2)
+            gram[:old, :old], gram[old:] = self.form.gram, self._products(new, members)
             gram[:old, old:] = gram[old:, :old].T
-            self.gram, diagonal = gram, np.diag(gram)[old:]
+            diagonal, self.pass_cost = gram.diagonal()[old:], gram.size
         else:
-            self.gram, diagonal = np.empty((0, 0)), kernel.squares(self.columns, new, self.weights)
+            diagonal = products.squares(self.columns, new, self.weights)
+            entries = (
+                height * len(members)
+                if len(dense)
+                else 4 * (starts[members + 1] - starts[members]).sum()
+            )
+            self.pass_cost = 2.0 * entries
         diagonal = np.maximum(diagonal, 1e-14 * self.weights.sum() + 1e-290)
+        steps = (
+            diagonal if labels is None else diagonal * self._crowding(new, labels, diagonal, gram)
+        )
         self.diagonal = np.concatenate([self.diagonal, diagonal])
-        self.steps = np.concatenate([self.steps, diagonal * self._crowding(old, labels)])
+        self.form = Form(
+            self.columns, members, self.weights, gram, np.concatenate([self.form.steps, steps])
+        )
 
-    def _products(self, first: Array, second: Array) -> Array:
-        total, roots = np.zeros((len(first), len(second))), np.sqrt(self.weights)
-        for rows in slices(len(roots), max(512, _CHUNK_ENTRIES // len(second))):
-            chunk = self.columns.dense[second, rows]
+    def _products(self, new: Array, members: Array) -> Array:
+        if len(new) < 4:
+            weighted = (self.weights * self.columns.dense[j] for j in new)
+            return np.array(
+                [products.adjoint(self.columns, members, column) for column in weighted]
+            )
+        total, roots = np.zeros((len(new), len(members))), np.sqrt(self.weights)
+        for rows in slices(len(roots), max(512, _CHUNK_ENTRIES // len(members))):
+            chunk = self.columns.dense[members, rows]
             chunk *= roots[rows]
-            total += (chunk if len(first) == len(second) else chunk[-len(first) :]) @ chunk.T
+            total += chunk[-len(new) :] @ chunk.T
         return total
 
-    def _crowding(self, start: int, labels: Array) -> Array:
+    def _crowding(self, new: Array, labels: Array, diagonal: Array, gram: Array) -> Array:
         """For each new variable, the largest eigenvalue of its group's correlations, or a bound."""
-        firsts = np.flatnonzero(np.diff(labels, prepend=-1))
-        sizes = np.diff(firsts, append=len(labels))
+        firsts = np.flatnonzero(np.append(True, labels[1:] != labels[:-1]))
+        sizes = np.append(firsts[1:], len(labels)) - firsts
         factors = sizes.astype(float)
-        for size in np.unique(sizes[sizes > 1]) if self.has_gram else ():
-            places = start + firsts[sizes == size, None] + np.arange(size)
-            units = divide(1.0, np.sqrt(self.diagonal[places]))
-            blocks = (
-                self.gram[places[:, :, None], places[:, None]] * units[:, :, None] * units[:, None]
-            )
-            factors[sizes == size] = np.maximum(np.linalg.eigvalsh(blocks)[:, -1], 1)
-        return np.repeat(factors, sizes)
+        for size in set(sizes.tolist()) - {1} if len(self.columns.dense) else ():
+            places = firsts[sizes == size, None] + np.arange(size)
+            if len(gram):
+                blocks = gram[-len(new) :, -len(new) :][places[:, :, None], places[:, None]]
+            elif size <= len(self.weights):
+                columns = self.columns.dense[new[places]]
+                blocks = (columns * self.weights) @ columns.transpose(0, 2, 1)
+            else:
+                continue
+            units = diagonal[places] ** -0.5
+            largest = np.linalg.eigvalsh(blocks * units[:, :, None] * units[:, None])[:, -1]
+            factors[sizes == size] = np.maximum(largest, 1)
+        # Any step short of twice the safe one still descends, and a longer one gets there sooner.
+        return np.repeat(np.maximum(0.7 * factors, 1), sizes)
 
     def rows(self, step: Array) -> Array:
-        return kernel.apply(self.columns, self.members, step, len(self.weights))
+        return products.apply(self.columns, self.form.members, step, len(self.weights))
 
-    def moved(self, state: Array, step: Array) -> Array:
-        return state + (self.gram @ step if self.has_gram else self.weights * self.rows(step))
+    def state(self, slopes: Array) -> Array:
+        """The kernel's state, where the rows have these slopes."""
+        return (
+            products.adjoint(self.columns, self.form.members, slopes)
+            if self.has_gram
+            else slopes.copy()
+        )
 
-    def gradient(self, state: Array) -> Array:
-        return state if self.has_gram else kernel.adjoint(self.columns, self.members, state)
-
-    def change(self, before: Array, after: Array, step: Array) -> float:
-        """How much the quadratic rises over a step between two states."""
-        return float((before + after) @ (step if self.has_gram else self.rows(step))) / 2
+    def gradient(self, state: Array, places: Array) -> Array:
+        if self.has_gram:
+            return state[places]
+        return products.adjoint(self.columns, self.form.members[places], state)

@@ -189,6 +189,9 @@ class Homotopy(ExactEngine):
 
     def _keep(self, lams: Array, thetas: Array, chosen: Array) -> bool:
         active = np.flatnonzero(thetas.any(axis=0))
+        if not len(self.lams):
+            self.lams, self.used, self.thetas = lams, chosen[active], thetas[:, active]
+            return len(lams) > 0
         used = np.union1d(self.used, chosen[active])
         table = np.zeros((len(self.lams) + len(lams), len(used)))
         table[: len(self.lams), np.searchsorted(used, self.used)] = self.thetas

@@ -12,7 +12,7 @@ from __future__ import annotations
 import numpy as np
 
 from cvxreg.arrays import Array
-from cvxreg.engines.compiled import add_multiple, dot, kernel, part
+from cvxreg.compiled import add_multiple, dot, kernel, part
 from cvxreg.engines.homotopy.factor import Factor
 
 #: Knots this close, relatively, are one knot.

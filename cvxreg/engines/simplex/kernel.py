@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from cvxreg.arrays import Array
-from cvxreg.engines.compiled import add_multiple, dot, heapify, kernel, part, pop
+from cvxreg.compiled import add_multiple, dot, heapify, kernel, largest, part, pop
 from cvxreg.engines.simplex.vertex import STALE, Rows, Vertex
 
 OPTIMAL, UNFINISHED, FAILED = 0, 1, 2
@@ -65,11 +65,11 @@ def _invert(rows: Rows, v: Vertex, work: Array) -> None:
             inverse[r, s] = 1.0 if r == s else 0.0
     for r in range(k):
         _load_row(rows, v, r, work)
-        best, largest = r, 0.0
+        best, greatest = r, 0.0
         for q in range(r, k):
             size = abs(dot(inverse[q], work, k))
-            if size > largest:
-                best, largest = q, size
+            if size > greatest:
+                best, greatest = q, size
         for s in range(k):
             inverse[r, s], inverse[best, s] = inverse[best, s], inverse[r, s]
         _exchange(inverse, k, r, work)
@@ -209,16 +209,18 @@ def _search(
     Few kinks are crossed, so only the nearest are sorted, and more only if those do not suffice.
     """
     n, k = len(dz), v.counts[0]
+    sides, z = v.sides, v.z
     for i in range(n):
-        rates[i] = -v.sides[i] * dz[i] / max(v.sides[i] * v.z[i], 1e-280)
+        distance = sides[i] * z[i]
+        rates[i] = -sides[i] * dz[i] / (distance if distance > 1e-200 else 1e-200)
     for s in range(k):
         j = v.active[s]
-        rates[n + s] = -v.signs[j] * edge[s] / max(v.signs[j] * v.theta[j], 1e-280)
-    fastest, span = 0.0, 16.0
-    for i in range(n + k):
-        fastest = max(fastest, rates[i])
-    while fastest > 0:
-        cut, count, fastest = fastest / span, 0, 0.0
+        rates[n + s] = -v.signs[j] * edge[s] / max(v.signs[j] * v.theta[j], 1e-200)
+    span = 16.0
+    while True:
+        cut, count = largest(rates, n + k) / span, 0
+        if not cut > 0:
+            return 0.0, -1
         for i in range(n + k):
             if rates[i] > cut:
                 times[count], items[count], rates[i] = 1 / rates[i], i, 0.0
@@ -236,10 +238,7 @@ def _search(
                 _flip_row(rows, v, i, -v.sides[i])
             elif abs(edge[i - n]) > 1e-14:
                 v.signs[v.active[i - n]] *= -1
-        for i in range(n + k):
-            fastest = max(fastest, rates[i])
         span *= 2
-    return 0.0, -1
 
 
 @part
@@ -327,11 +326,11 @@ def read(
     k, p = v.counts[0], len(left)
     work, gradient = np.empty(len(v.active)), np.empty(p)
     _interpolate(v, rows.target, work)
-    largest = 0.0
+    size = 0.0
     for s in range(k):
-        largest = max(largest, abs(work[s]), abs(rows.target[v.pinned[s]]))
+        size = max(size, abs(work[s]), abs(rows.target[v.pinned[s]]))
     for s in range(k):
-        theta[v.active[s]] = work[s] if abs(work[s]) > 1e-13 * largest else 0.0
+        theta[v.active[s]] = work[s] if abs(work[s]) > 1e-13 * size else 0.0
     _slopes(rows, v.sides, u)
     _gradient(rows, u, gradient)
     for _ in range(2):  # the second round removes what the updated inverse leaves

@@ -72,6 +72,20 @@ def add_multiple(y: Array, factor: float, x: Array, count: int) -> None:
         y[i] += factor * x[i]
 
 
+@numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath=True)
+def largest(x: Array, count: int) -> float:
+    """The largest of some finite numbers, or 0, in four chains that do not wait for each other."""
+    first = second = third = fourth = 0.0
+    for i in range(0, count - 3, 4):
+        first = x[i] if x[i] > first else first
+        second = x[i + 1] if x[i + 1] > second else second
+        third = x[i + 2] if x[i + 2] > third else third
+        fourth = x[i + 3] if x[i + 3] > fourth else fourth
+    for i in range(count - count % 4, count):
+        first = max(first, x[i])
+    return max(max(first, second), max(third, fourth))
+
+
 @part
 def sift(times: Array, items: Array, place: int, count: int) -> None:
     """Restore a heap of items, earliest first, below one place."""

@@ -1,0 +1,49 @@
+"""The smooth loss as a function of the linear predictor, and its quadratic model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from cvxreg.arrays import Array, divide
+from cvxreg.program import Program
+
+
+class Loss:
+    """The losses of a fixed program, summed."""
+
+    def __init__(self, fixed: Program) -> None:
+        self.blocks: dict[int, Any] = {i: b for i, b in fixed.coupled.items() if b.on_rows}
+        #: Whether its curvature jumps, so that even a short step needs checking.
+        self.is_pieced = any(block.function.boxes for block in self.blocks.values())
+
+    def rows(self, fitted: Array) -> Array:
+        """The loss in each row."""
+        return total(
+            {
+                i: b.weight * b.function.values((fitted - b.target)[None])[0]
+                for i, b in self.blocks.items()
+            }
+        )
+
+    def derivatives(self, fitted: Array) -> tuple[dict[int, Array], dict[int, Array]]:
+        """Each block's slope and curvature in each row."""
+        slopes, curvatures = {}, {}
+        for i, block in self.blocks.items():
+            found = block.function.derivatives(fitted - block.target)
+            slopes[i], curvatures[i] = (
+                found if block.weight == 1 else (block.weight * f for f in found)
+            )
+        return slopes, curvatures
+
+    def secants(self, fitted: Array, slopes: dict[int, Array]) -> Array:
+        """The curvature of a parabola that stays above a loss with straight tails."""
+        return total(
+            {i: np.abs(divide(slopes[i], fitted - b.target)) for i, b in self.blocks.items()}
+        )
+
+
+def total(parts: dict[int, Array]) -> Array:
+    first, *others = parts.values()
+    return sum(others, first)
