@@ -22,6 +22,7 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract"},
     "error_model": "numpy",
 }
+_UNWRAPPED: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Kernel) -> Kernel:
@@ -34,7 +35,7 @@ def kernel(function: Kernel) -> Kernel:
 
 def part(function: Kernel) -> Kernel:
     """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_OPTIONS, **_UNWRAPPED)(function)
 
 
 class _Herald(event.Listener):
@@ -72,7 +73,7 @@ def add_multiple(y: Array, factor: float, x: Array, count: int) -> None:
         y[i] += factor * x[i]
 
 
-@numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath=True)
+@numba.njit(fastmath=True, **_UNWRAPPED)
 def largest(x: Array, count: int) -> float:
     """The largest of some finite numbers, or 0, in four chains that do not wait for each other."""
     first = second = third = fourth = 0.0

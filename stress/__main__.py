@@ -6,7 +6,7 @@ from collections import Counter
 
 from joblib import Parallel, delayed
 
-from stress.judge import FAULTS, judge
+from stress.judge import FAULTS, OUTCOMES, judge
 
 
 def main():
@@ -21,8 +21,8 @@ def main():
         counts.update({ruling.outcome: 1, "fell back": ruling.fell_back})
         if ruling.outcome in FAULTS:
             print(f"{ruling.outcome}: {ruling.case}\n    {ruling.detail:.200}", flush=True)
-    for outcome in ("confirmed", "unbeaten", "unbounded", *FAULTS, "fell back"):
-        print(f"{outcome:<10}{counts[outcome]:>7,}")
+    for outcome in (*OUTCOMES, "fell back"):
+        print(f"{outcome:<15}{counts[outcome]:>7,}")
     return any(counts[fault] for fault in FAULTS)
 
 

@@ -1,4 +1,4 @@
-"""Other ways to pose a case. Each gives (coef, intercept) for the original, or None if it does not apply."""
+"""Other ways to pose a case. Each gives the original's (coef, intercept), or None if it can't."""
 
 from dataclasses import replace
 
@@ -7,6 +7,7 @@ from scipy import sparse
 
 import cvxreg as cr
 from stress.mathematics import LOSSES, PENALTIES, SYMMETRIC
+from stress.oracle import Oracle
 
 
 def _pair(fit):
@@ -80,27 +81,9 @@ def exact_path(case, fit, rng):
 def weight_as_budget(case, fit, rng):
     if case.is_budget:
         return None
-    weights = np.ones(len(case.y)) if case.weights is None else case.weights
-    spreads = np.sqrt(
-        np.cov(case.X.T.astype(float), aweights=weights, ddof=0)
-        .reshape(len(fit.coef), -1)
-        .diagonal()
-    )
-    if case.standardize and len(case.y) == 1:
-        return None
-    from stress.mathematics import InNumpy
-
-    spend = PENALTIES[case.penalty][2](
-        InNumpy, fit.coef * (spreads if case.standardize else 1), case.penalty_size
-    )
-    return _pair(
-        replace(
-            case,
-            is_budget=True,
-            value=float(spend) * (1 + 1e-12),
-            solver="cvxpy" if case.solver == "cvxpy" else "auto",
-        ).solve()
-    )
+    spend = float(Oracle(case).spend(fit.coef)) * (1 + 1e-12)
+    solver = "cvxpy" if case.solver == "cvxpy" else "auto"
+    return _pair(replace(case, is_budget=True, value=spend, solver=solver).solve())
 
 
 ALL = (

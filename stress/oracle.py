@@ -109,7 +109,7 @@ class Oracle:
                     yield coef, case.intercept * (unit * shift.value + level - centres @ coef)
 
     def _made_feasible(self, coef):
-        """A solver's tiny breach can buy a large gain where columns differ in size, so remove it."""
+        """A tiny breach can buy a large gain where columns differ in size, so remove it."""
         case = self.case
         if case.constraint in ("non-negative", "simplex"):
             coef = np.maximum(coef, 0)
@@ -122,3 +122,24 @@ class Oracle:
         if case.is_budget and self.spend(coef) > case.value:
             coef = coef * float(case.value / self.spend(coef))
         return coef
+
+    def is_separable(self):
+        """Whether a direction lowers the loss in some rows, and raises it in none."""
+        if self.case.loss not in ("logistic", "poisson"):
+            return False
+        X = np.column_stack(
+            [self.X - self.means * self.case.intercept, *[self.w**0] * self.case.intercept]
+        )
+        X = (X / np.maximum(np.abs(X).max(axis=0), 1e-300)).astype(float)
+        signs = (
+            2.0 * self.y.astype(float) - 1 if self.case.loss == "logistic" else -1.0 * (self.y == 0)
+        )
+        eta = X @ (direction := cp.Variable(X.shape[1]))
+        margins = cp.multiply(signs, eta)
+        sides = [
+            margins >= 0,
+            cp.multiply(1.0 * (signs == 0), eta) == 0,
+            direction <= 1,
+            direction >= -1,
+        ]
+        return cp.Problem(cp.Maximize(cp.sum(margins)), sides).solve(solver="CLARABEL") > 1e-6

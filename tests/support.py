@@ -26,7 +26,7 @@ def regression(seed=0, n=60, p=8, response="real"):
 
 
 def optimum(problem, X, y, **arguments):
-    """The objective of the unscaled CVXPY model, solved tightly: none of the solve path is in it."""
+    """The objective of the unscaled CVXPY model, solved tightly, with no engine involved."""
     model = problem.to_cvxpy(X, y, **arguments).problem
     with warnings.catch_warnings(action="ignore"):
         return model.solve(solver="CLARABEL", tol_gap_abs=1e-11, tol_gap_rel=1e-11, tol_feas=1e-11)

@@ -11,7 +11,7 @@ from cvxreg.program import Block, Entrywise, Program
 from cvxreg.program.outliers import GROSS, has_linear_tails
 
 #: Residuals this small, in typical residuals, are rounding once multiplied by the tolerance.
-_RESOLUTION = 1e-7
+RESOLUTION = 1e-7
 
 
 class Primal:
@@ -70,7 +70,7 @@ class Primal:
         deviance = objective - constant
         return np.clip(np.abs(objective), 1e-3 * deviance, deviance + 1e-4 * np.abs(objective))
 
-    def resolution(self, constraint: int | None = None, share: float = _RESOLUTION) -> Array:
+    def resolution(self, constraint: int | None = None, share: float = RESOLUTION) -> Array:
         """A total too small to tell from zero: what nudging every residual adds to it."""
         total = np.zeros(len(self.theta))
         for i, block in self._blocks(constraint):
@@ -89,7 +89,7 @@ class Primal:
 
     def blur(self, budget: int, price: Array) -> Array:
         """A total too small to tell from zero, given the rounding of a budget's bound."""
-        return _RESOLUTION * price * np.abs(np.ravel(self.program.bounds[budget]))
+        return RESOLUTION * price * np.abs(np.ravel(self.program.bounds[budget]))
 
     def slack(self, budget: int) -> Array:
         return np.ravel(self.program.bounds[budget]) - self.total(budget)

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cvxreg.arrays import Array, divide
 from cvxreg.certificate.dual import Dual
-from cvxreg.certificate.primal import Primal
+from cvxreg.certificate.primal import RESOLUTION, Primal
 from cvxreg.certificate.repair import repairs
 from cvxreg.program import Interval, Points, Program
 
 #: Extra shrinking, for a user's conjugate whose domain is unstated.
 _CAUTIONS = (1.0, 1 - 1e-12, 1 - 1e-9, 1 - 1e-7)
-#: A solver's own bound cannot tell residuals this small, in typical residuals, from zero.
-_SOLVER_RESOLUTION = 1e-5
 
 
 class Verdicts(NamedTuple):
@@ -28,17 +26,23 @@ class Verdicts(NamedTuple):
     #: One array for each of the user's constraints, with a row for each point.
     multipliers: tuple[Array, ...]
 
+    @classmethod
+    def combine(cls, parts: Sequence[Verdicts], how: Callable[[Any], Array]) -> Verdicts:
+        """The verdicts whose each array is ``how`` of that array of the parts."""
+        *figures, multipliers = zip(*parts, strict=True)
+        return cls._make([*map(how, figures), tuple(map(how, zip(*multipliers, strict=True)))])
+
 
 @np.errstate(over="ignore", invalid="ignore")
 def certify(program: Program, points: Points, aim: float) -> Verdicts:
     """Bound each point's distance from the optimum, working harder where it exceeds ``aim``."""
-    if program.varies and len(points) > 1:
-        singles = [certify(program, points[k : k + 1], aim) for k in range(len(points))]
-        *figures, multipliers = zip(*singles, strict=True)
-        joined = (np.concatenate(figure) for figure in figures)
-        return Verdicts(*joined, tuple(map(np.concatenate, zip(*multipliers, strict=True))))  # type: ignore[call-arg]
+    runs = [
+        _certify(program, fixed, points[run], aim) for run, fixed in program.runs(points.values)
+    ]
+    return runs[0] if len(runs) == 1 else Verdicts.combine(runs, np.concatenate)
 
-    fixed = program.at(points.values[0] if len(points) == 1 else points.values[:, None])
+
+def _certify(program: Program, fixed: Program, points: Points, aim: float) -> Verdicts:
     primal = Primal(fixed, points.theta)
     prices = {index: np.maximum(points.multipliers[index], 0) for index in fixed.bounds}
     if fixed.is_provable and "bound" not in points.notes:
@@ -52,7 +56,12 @@ def certify(program: Program, points: Points, aim: float) -> Verdicts:
             points.notes.get("bound", -np.inf), 0.0 if fixed.is_non_negative else -np.inf
         )
         excess = np.abs(primal.objective - bound)
-        gaps = _relative(primal, excess, excess, primal.resolution(share=_SOLVER_RESOLUTION))
+        gaps = _relative(
+            primal,
+            excess,
+            excess,
+            primal.resolution(share=points.notes.get("resolution", [RESOLUTION])[0]),
+        )
     multipliers = tuple(_multiplier(primal, prices, points, i) for i in range(len(fixed.labels)))
     return Verdicts(primal.objective, gaps, primal.violation(), multipliers)
 
@@ -83,7 +92,7 @@ def _best_gap(program: Program, point: Points, aim: float) -> float:
 def _guesses(
     primal: Primal, prices: dict[int, Array], duals: dict[int, Array]
 ) -> Iterator[tuple[Dual, tuple[float, ...]]]:
-    """The engine's guess and its repairs; then the same with no budget or penalty pulling at all."""
+    """The engine's guess and its repairs; then the same with no budget or penalty pulling."""
     starts = [(prices, duals)]
     blocks = primal.program.blocks
     bare = {i: u for i, u in duals.items() if blocks[i].on_rows or blocks[i].function.is_constraint}

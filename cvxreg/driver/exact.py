@@ -123,7 +123,7 @@ def polyline(program: Program, scaling: Scaling, table: Solutions) -> Polyline:
         values[k + 1] = values[k]
     theta, halfway = scaling.variables(table.coefs, table.intercepts), [np.empty(0)]
     middles = (values[1:] + values[:-1]) / 2
-    for run in slices(len(middles), 1 if program.varies else stack_height(program)):
-        fixed = program.at(middles[run.start] if program.varies else middles[run, None])
-        halfway.append(fixed.total((theta[1:][run] + theta[:-1][run]) / 2))
+    for rows in slices(len(middles), stack_height(program)):
+        between = (theta[1:][rows] + theta[:-1][rows]) / 2
+        halfway += [fixed.total(between[run]) for run, fixed in program.runs(middles[rows])]
     return Polyline(replace(table, values=values), np.concatenate(halfway))

@@ -106,7 +106,7 @@ class Ladder:
         is_felt = weight * spend[0] > _NEGLIGIBLE * size and gain[0] > self._noise * size
         if not (spend[0] > self._blur(theta) and (is_felt or gain[0] > 1e-8 * size)):
             return 0.0
-        # The slope at θ₀ of a parabola through three points beside it, which θ₀'s noise cannot tilt.
+        # The slope at θ₀ of a parabola through three points beside it, safe from θ₀'s noise.
         near = _STEP * self.program.unit / np.abs(step).max() * np.outer([1, 2, 3], step)
         fall, rise = (change @ [-2.5, 4, -1.5] for change in self._changes(null, near))
         chord = gain[0] / spend[0] if gain[0] > 1e-6 * size else weight

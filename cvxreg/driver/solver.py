@@ -31,8 +31,7 @@ class Solved(NamedTuple):
     solver: str
 
     def take(self, rows: Any) -> Solved:
-        *figures, multipliers = self.verdicts
-        verdicts = Verdicts(*(f[rows] for f in figures), tuple(m[rows] for m in multipliers))  # type: ignore[call-arg,arg-type]
+        verdicts = Verdicts.combine([self.verdicts], lambda arrays: arrays[0][rows])
         return Solved(self.points[rows], verdicts, self.solver)
 
     @property
@@ -75,7 +74,7 @@ class Solver:
                 continue
             solved = self.judge(points, self.engine)
             start = 0
-            for k in np.flatnonzero(~self.passes(solved)):
+            for k in np.flatnonzero(~self.passes(solved)).tolist():
                 if start < k:
                     yield solved.take(slice(start, k))
                 yield self._rescue(points.values[k], solved.take(slice(k, k + 1)))

@@ -18,11 +18,11 @@ def tidy(program: Program, values: Array, theta: Array, gently: bool) -> Array:
 
     Making higher differences exactly zero costs the most digits, so ``gently`` does without.
     """
-    if program.varies and len(values) > 1:
-        return np.vstack(
-            [tidy(program, values[k : k + 1], theta[k : k + 1], gently) for k in range(len(values))]
-        )
-    fixed = program.at(values[0] if len(values) == 1 else values[:, None])
+    runs = [_tidy(fixed, theta[run], gently) for run, fixed in program.runs(values)]
+    return runs[0] if len(runs) == 1 else np.vstack(runs)
+
+
+def _tidy(fixed: Program, theta: Array, gently: bool) -> Array:
     if any(block.function.is_constraint for block in fixed.blocks):
         theta = fixed.bounds_only.nearest(theta)
     theta = _settled(fixed, theta, gently)

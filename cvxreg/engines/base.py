@@ -39,7 +39,7 @@ class Engine:
     name = ""
     #: False if it takes a budget only as a penalty, at a price that the caller searches for.
     takes_budgets: ClassVar[bool] = False
-    #: False if it runs a fixed schedule, so that its gap must be measured against another's optimum.
+    #: False if it runs a fixed schedule, so that its gap is measured against another's optimum.
     seeks_optimum: ClassVar[bool] = True
     #: True if it must see the rows themselves, even where a few others have the same squares.
     needs_rows: ClassVar[bool] = False
@@ -51,7 +51,7 @@ class Engine:
 
     @classmethod
     def declines(cls, program: Program, typical: float) -> str | None:
-        """Why it cannot take this program, or None. ``typical`` is a legal value to look at it by."""
+        """Why it cannot take this program, or None. ``typical`` is a legal parameter value."""
         raise NotImplementedError
 
     @classmethod

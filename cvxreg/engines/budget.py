@@ -32,9 +32,9 @@ class Budgeted(ExactEngine):
         for value in values:
             fixed = self.program.at(value)
             if not (self._search and sweeps_only_bounds(self.program) and self.settings.warm_start):
-                earlier = self._search if self.settings.warm_start else None
+                price = self._search.price if self._search and self.settings.warm_start else None
                 engine = self.inner(budget_as_price(self.program, self.index, value), self.settings)
-                self._search = _Search(engine, fixed, self.index, earlier and earlier.price)
+                self._search = _Search(engine, fixed, self.index, price)
             yield self._search.spending(fixed.bounds[self.index], value)
 
     def corners(self, start: float, end: float) -> Iterator[Points]:
@@ -138,17 +138,24 @@ class _Search:
     ) -> float:
         if under is None:
             return self.price if over is None else max(over.price * 2 ** (turn + 1), self.price)
+        secant = self._secant(bound)
         if over is None:
-            return under.price / 1.5 ** (turn + 1) if turn < 10 else 0.0
-        if self.is_curved and turn % 3 < 2:
-            first, second = sorted(self.samples, key=lambda s: abs(s.spend - bound))[:2]
-            if first.spend != second.spend:
-                slope = (second.price - first.price) / (second.spend - first.spend)
-                secant = first.price + slope * (bound - first.spend)
-                if over.price < secant < under.price:
-                    return secant
+            # Aim a little past the bound, since every pivot beyond it must be undone.
+            aimed = under.price * (secant / under.price) ** 1.2 if 0 < secant < under.price else 0.0
+            return max(aimed * (turn < 3), under.price / 1.5 ** (turn + 1)) if turn < 10 else 0.0
+        if self.is_curved and turn % 3 < 2 and over.price < secant < under.price:
+            return secant
         chord = (under.cost - over.cost) / (over.spend - under.spend)
         return min(max(chord, over.price), under.price)
+
+    def _secant(self, bound: float) -> float:
+        """The price that the line through the two nearest samples gives; NaN if there is none."""
+        nearest = sorted(self.samples, key=lambda s: abs(s.spend - bound))
+        for other in nearest[1:]:
+            if other.spend != nearest[0].spend:
+                slope = (other.price - nearest[0].price) / (other.spend - nearest[0].spend)
+                return nearest[0].price + slope * (bound - nearest[0].spend)
+        return np.nan
 
 
 def _price(sample: _Sample) -> float:

@@ -78,13 +78,9 @@ def _draw(ax: Axes, line: Line, parameter: str, label: str | None) -> None:
     marker = "o" if len(values) <= _MOST_DOTS else None
     ax.plot(values, scores, color=BLUE, linewidth=1.8, marker=marker, markersize=3.5, label=label)
     ax.set_xlabel(symbol(parameter))
-    positive = values[values > 0]
     # A log axis suits values whose middle is nearer their geometric mean than their plain one.
-    if len(positive) > 2 and values[0] >= 0 and np.median(positive) < 0.2 * positive[-1]:
-        if values[0] > 0:
-            ax.set_xscale("log")
-        else:
-            ax.set_xscale("symlog", linthresh=positive[0], linscale=0.5)
+    if len(values) > 2 and values[0] > 0 and np.median(values) < 0.2 * values[-1]:
+        ax.set_xscale("log")
 
 
 def _annotate(

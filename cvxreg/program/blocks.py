@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -28,7 +28,7 @@ class Block:
     #: The term as the user wrote it, for messages.
     label: str
     #: None for a block on the coefficients.
-    target: Array | None = None
+    target: Any = None
     #: Which of the user's constraints it belongs to; None in the objective.
     constraint: int | None = None
     #: The block as a function of single variables, if it is one.
@@ -132,8 +132,16 @@ class Program:
         """Whether the sweep changes a function, and not just weights and bounds."""
         return any(block.function.varies for block in self.blocks)
 
+    def runs(self, values: Array) -> Iterator[tuple[slice, Program]]:
+        """The program at the values: at all of them at once, or else at each in turn."""
+        varying = (block for block in self.blocks if block.function.varies)
+        if len(values) > 1 and all(block.function.term.broadcasts for block in varying):
+            yield slice(None), self.at(values[:, None])
+        else:
+            yield from ((slice(k, k + 1), self.at(value)) for k, value in enumerate(values))
+
     def at(self, value: Any) -> Program:
-        """The program at one value, or at a column of values if no function varies."""
+        """The program at one value, or at a column of values if its functions allow."""
         if self.parameter is None:
             return self
         values = {self.parameter: value}
@@ -149,7 +157,9 @@ class Program:
         if not self.bounds:
             return self
         priced = (
-            b.weighted(b.weight * multipliers[b.constraint]) if b.constraint in self.bounds else b
+            b.weighted(b.weight * multipliers[b.constraint or 0])
+            if b.constraint in self.bounds
+            else b
             for b in self.blocks
         )
         return replace(self, blocks=tuple(priced), bounds={})
@@ -178,7 +188,7 @@ class Program:
         return sum((np.ravel(b.weight) * b.value(theta) for b in blocks), np.zeros(len(theta)))
 
     def breaches(self, theta: Array) -> Array:
-        """The worst relative breach of a constraint, budgets aside, at each of a stack of points."""
+        """The worst relative breach of a constraint, budgets aside, at each point."""
         worst = np.zeros(len(theta))
         for block in self.blocks:
             if isinstance(block.function, Relations):

@@ -6,6 +6,7 @@ With M = √w·[X − centres, 1, target], any R with RᵀR = MᵀM gives the sa
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -95,42 +96,52 @@ class _Rows:
         gram[:p, -1] = gram[-1, :p] = gram[-1, :p] - level * centres
         return gram, sizes
 
-    def sum_of_squares(self, combinations: Array, in_place: bool) -> float:
-        """‖M · combinations‖², from the rows themselves."""
+    def sum_of_squares(self, combinations: Array, in_place: bool) -> Any:
+        """‖M · combinations‖², from the rows themselves, for combinations without the target."""
         if not in_place:
             return self.common_weight * sum(np.vdot(part := c @ combinations, part) for c in self)
         (n, p), total = self.X.shape, 0.0
         constants = combinations[p:-1].sum(axis=0) - self.centres @ combinations[:p]
         for rows in slices(n, max(768, _CACHED_ENTRIES // p)):
             part = np.array([self.X[rows] @ mix for mix in combinations[:p].T])
-            part += constants[:, None] + combinations[-1, :, None] * self.target[rows]
+            part += constants[:, None]
             total += np.vdot(part, part)
         return total / n
 
 
 def _cholesky(gram: Array, sizes: Array, rows: _Rows, in_place: bool) -> Array | None:
-    """R from MᵀM, or None if columns are too nearly dependent for MᵀM to tell them apart."""
+    """R from MᵀM, or None if columns are too nearly dependent for MᵀM to tell them apart.
+
+    The target is eliminated last, so that dependent columns stay exactly dependent.
+    """
     norms = np.sqrt(sizes)
     units = np.where(norms > 0, norms, 1.0)
-    upper, pivots, rank, _ = linalg.lapack.dpstrf(gram / units / units[:, None], tol=_LEAST_PIVOT)
-    if rank == 0:
-        return np.zeros((1, len(gram)))
+    scaled, width = gram / units / units[:, None], len(gram) - 1
+    if not width or not np.isfinite(scaled).all():
+        return None
+    upper, pivots, rank, _ = linalg.lapack.dpstrf(scaled[:-1, :-1], tol=_LEAST_PIVOT)
+    if not rank:
+        return None
     upper, order = np.triu(upper[:rank]), pivots - 1
-    if rank < len(gram):
-        null = np.empty((len(gram), len(gram) - rank))
-        null[order[:rank]] = -linalg.blas.dtrsm(1.0, upper[:, :rank], upper[:, rank:])
-        null[order[rank:]] = np.eye(len(gram) - rank)
-        null /= units[:, None]
-        # Two mixtures with irrational weights vanish only if every one of these does.
-        null = null @ np.cos(np.arange(1, null.shape[1] + 1)[:, None] * [1, 2**0.5])
-        if not rows.sum_of_squares(null, in_place) <= _NULL**2:
+    explained = linalg.blas.dtrsv(upper[:, :rank], scaled[order[:rank], -1], trans=1)
+    if not (unexplained := scaled[-1, -1] - explained @ explained) > _LEAST_PIVOT:
+        return None
+    if rank < width:
+        # Two mixtures with irrational weights vanish only if every dependence is exact.
+        mixtures = np.cos(np.arange(1, width - rank + 1)[:, None] * [1, 2**0.5])
+        null = np.zeros((width + 1, 2))
+        null[order[:rank]] = -linalg.blas.dtrsm(1.0, upper[:, :rank], upper[:, rank:] @ mixtures)
+        null[order[rank:]] = mixtures
+        if not rows.sum_of_squares(null / units[:, None], in_place) <= _NULL**2:
             return None
-    return upper[:, np.argsort(order)] * norms
+    factor = np.zeros((rank + 1, width + 1), order="F")
+    factor[:-1, order], factor[:-1, -1], factor[-1, -1] = upper, explained, np.sqrt(unexplained)
+    return factor * norms
 
 
 def _householder(rows: _Rows) -> Array:
     """R by orthogonal steps: several times slower, and as accurate as the rows themselves."""
-    factor = np.empty((0, rows.width))
+    factor: Any = np.empty((0, rows.width))
     for chunk in rows:
         factor = np.linalg.qr(np.vstack([factor, chunk]), mode="r")
     return factor * np.sqrt(rows.common_weight)

@@ -28,10 +28,21 @@ class Function:
 
     is_constraint = False
     is_entrywise = False
-    is_smooth = False
-    is_quadratic = False
-    #: The value at a perfect fit.
-    least = 0.0
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether it has ``derivatives``."""
+        return False
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether it is a weighted sum of squares of z."""
+        return False
+
+    @property
+    def least(self) -> float:
+        """The value at a perfect fit."""
+        return 0.0
 
     @cached_property
     def varies(self) -> bool:
@@ -161,12 +172,11 @@ class Entrywise(Function):
         return values + self.weights * conjugates - u * z
 
     @property
-    def is_smooth(self) -> bool:  # type: ignore[override]
+    def is_smooth(self) -> bool:
         return all(box.c > 0 for box in self.boxes) if self.boxes else bool(self.term.derivatives)
 
     @cached_property
     def is_quadratic(self) -> bool:
-        """Whether it is a weighted sum of squares of z."""
         return (
             len(self.boxes) == 1 and self.boxes[0].is_quadratic and not np.any(self.boxes[0].knot)
         )

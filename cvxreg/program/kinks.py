@@ -67,7 +67,7 @@ class Kinks(NamedTuple):
         return self.matrix @ theta - self.places
 
     def settle(self, theta: Array, spread: Any = 1.0, gently: bool = False) -> Array:
-        """The nearest point on all the hyperplanes: exactly on them, where floating point allows."""
+        """The nearest point on all the hyperplanes: exactly, where floating point allows."""
         counts = np.diff(self.matrix.indptr)
         singles, others = self.take(counts == 1), self.take(counts > 1)
         theta, pinned = theta.copy(), np.zeros(len(theta), dtype=bool)

@@ -18,11 +18,13 @@ def has_linear_tails(block: Block, reach: float) -> bool:
     """Whether a loss of the residual is straight on both sides, from ``reach`` outwards."""
     if not (block.function.is_entrywise and block.function.mirrored):
         return False
-    far = reach * np.array([1.0, 2.0, 30.0, -1.0, -2.0, -30.0])
+    ones = np.ones((1, block.operator.shape[0]))
     with np.errstate(all="ignore"):
-        rows = np.repeat(far[:, None], block.operator.shape[0], axis=1)
-        near, middle, beyond = block.function.values(rows).sum(axis=1).reshape(2, 3).T
-        return bool(np.all(np.abs(28 * near + beyond - 29 * middle) <= 1e-12 * np.abs(beyond)))
+        for side in (reach * ones, -reach * ones):
+            near, middle, far = (block.function.values(k * side).sum(axis=1) for k in (1, 2, 30))
+            if not np.all(np.abs(28 * near + far - 29 * middle) <= 1e-12 * np.abs(far)):
+                return False
+    return True
 
 
 class Clipped(NamedTuple):
@@ -35,14 +37,14 @@ class Clipped(NamedTuple):
     sides: dict[int, Array]
 
     def is_faithful(self, theta: Array) -> bool:
-        """Whether those rows are still in the loss's tails at θ, so that its optimum is the same."""
+        """Whether those rows are still in the loss's tails at θ, so that nothing has changed."""
         return all(
             (-side * self.program.blocks[i].operand(theta))[side != 0].min() >= self.reach / 2
             for i, side in self.sides.items()
         )
 
     def objective(self, theta: Array) -> float:
-        """The original objective less its constants: a perfect fit's, and the outliers' distance."""
+        """The original objective, less a perfect fit's and less the outliers' distance."""
         if self.is_faithful(theta):
             return self.program.total(theta[None]).item() - self.program.least
         stack = np.array([theta, self.program.origin])

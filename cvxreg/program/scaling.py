@@ -77,7 +77,7 @@ def scales_from(mean_squares: Array, design: Design, centres: Array) -> Array:
     A column of zeros gets a typical one, since a term may tie its coefficient to the others.
     """
     sizes = np.sqrt(mean_squares)
-    for j in np.flatnonzero(~((sizes > 1 / LARGEST) & (sizes < LARGEST))):
+    for j in np.flatnonzero(~((sizes > 1 / LARGEST) & (sizes < LARGEST))).tolist():
         if sizes[j] or _varies(design.X, j, centres[j]):
             raise DataError(
                 f"Column {design.schema.names[j]!r} is too {'small' if sizes[j] < 1 else 'large'}: "

@@ -90,7 +90,7 @@ class Statement:
         return next((loss.link for loss in self.losses if loss.link != "identity"), "identity")
 
     def fitting(self) -> Sum:
-        """The losses of the objective with their weights; or if it has none, those of the budgets."""
+        """The objective's losses with their weights; or if it has none, the budgets'."""
         parts = [part for part in self.parts() if isinstance(part.term, Loss)]
         own = [part for part in parts if part.constraint is None]
         return Sum(tuple((part.weight, part.term) for part in own or parts))

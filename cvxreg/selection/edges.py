@@ -72,8 +72,11 @@ def _beyond(edge: float, inner: float) -> Array:
 def _changes_fit(job: Job, edge: float, far: float) -> bool:
     """False past λ_max, past a budget that no longer binds, and where values are not allowed."""
     try:
-        here, there = job.solve(np.array([edge, far])).coefs * job.scaling.scales
+        table = job.solve(np.array([edge, far]))
     except (ModelError, Infeasible):
+        return False
+    here, there = table.coefs * job.scaling.scales
+    if job.program.bounds and np.ptp(table.objectives) <= 1e-8 * abs(table.objectives[0]):
         return False
     return bool(np.abs(there - here).max(initial=0) > 1e-6 * np.abs(here).max(initial=0))
 

@@ -17,7 +17,7 @@ from cvxreg.terms.duality import DualBox
 #: Optional methods and facts that restate ``expression``, and go stale if it is overridden.
 SHORTCUTS = (
     *("value", "dual_box", "conjugate", "slopes", "dual_norm", "derivatives"),
-    *("least", "recession", "group_starts", "notation"),
+    *("least", "recession", "group_starts", "notation", "broadcasts"),
 )
 
 
@@ -46,6 +46,9 @@ class Term:
     ranges: ClassVar[Mapping[str, Range]] = {}
     #: How it prints, as text and as LaTeX; ``«name»`` stands for a slot.
     notation: ClassVar[tuple[str, str] | None] = None
+
+    #: Whether its dual box takes a column of values in each slot, to serve many points at once.
+    broadcasts: ClassVar[bool | None] = None
 
     value: Any = None
     dual_box: Any = None

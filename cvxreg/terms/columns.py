@@ -29,7 +29,7 @@ class Columns:
 
     #: The design's ``Schema``: names, terms and positions.
     schema: Any
-    #: Solves a pilot problem on the rows being fitted; gives its coefficients as penalties see them.
+    #: Solves a pilot on the rows being fitted, and gives its coefficients as penalties see them.
     pilot: Callable[[Any], Array]
 
     def chosen(self, term: Any) -> Array:

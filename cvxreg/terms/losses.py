@@ -53,7 +53,7 @@ class Quantile(Loss):
     """
 
     tau: Scalar = 0.5
-    ranges = {"tau": _LEVEL}
+    ranges, broadcasts = {"tau": _LEVEL}, True
     notation = ("mean(pinball(r, «tau»))", r"\operatorname{mean}\rho_{«tau»}(r)")
 
     def expression(self, r: Any) -> Any:
@@ -74,7 +74,7 @@ class Huber(Loss):
     """
 
     delta: Scalar = 1.345
-    ranges = {"delta": Range(includes_low=False)}
+    ranges, broadcasts = {"delta": Range(includes_low=False)}, True
     notation = ("mean(huber(r, «delta»))", r"\operatorname{mean}H_{«delta»}(r)")
 
     def expression(self, r: Any) -> Any:
@@ -146,10 +146,10 @@ class RootSquared(Loss):
         return cp.norm2(cp.multiply(np.sqrt(weights), r))
 
     def value(self, r: Array, weights: Array) -> float:
-        return np.sqrt(weights @ (r * r))
+        return float(np.sqrt(weights @ (r * r)))
 
     def dual_norm(self, u: Array, weights: Array) -> float:
-        return np.sqrt(u @ (u / weights))
+        return float(np.sqrt(u @ (u / weights)))
 
 
 @dataclass(frozen=True, repr=False, eq=False)

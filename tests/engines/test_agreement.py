@@ -1,4 +1,4 @@
-"""Every engine against plain CVXPY, on random compositions and on the shapes that it is tuned for."""
+"""Every engine against plain CVXPY, on random compositions and on the shapes it is tuned for."""
 
 import cvxpy as cp
 import numpy as np

@@ -83,7 +83,7 @@ class ActiveSet(Ranging):
         self._boxes = self.stack.boxes(value)
         boxes = self._boxes._replace(knot=self._boxes.knot + self._nudges)
         self.theta = self.face.restore(self.theta, boxes.knot)
-        steps = 0
+        steps: int | None = 0
         if self._take_sides(boxes):
             steps = self._descend(boxes.breaches_only())
             if steps is not None and self._take_sides(boxes):
@@ -197,7 +197,7 @@ class ActiveSet(Ranging):
         return True
 
     def _on_face(self, boxes: Boxes) -> tuple[Array, Array, Array, float]:
-        """θ, the slopes and the operands with the sides as they are, and how steep a flat way is."""
+        """θ, the slopes and the operands with the sides as they are, and any flat way's fall."""
         theta = self.face.restore(self.theta, boxes.knot)
         z = self.stack.apply(theta) - boxes.knot
         u, gradient = self._gradient(boxes, z)

@@ -21,7 +21,7 @@ def _bare(routine: str) -> Any:
 
 
 class Face:
-    """A variable at a kink of its own is held. The other pins, on the free variables, are Eᵀ = QR."""
+    """A variable at a kink of its own is held. The other pins, on the free ones, are Eᵀ = QR."""
 
     def __init__(self, stack: Stack, pieces: Array) -> None:
         """Pin as many of these pieces as are independent."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,12 +61,14 @@ class Stack:
         pieces = list(self._pieces(fixed, every=True))
         self._kept = [np.flatnonzero(kept) for _, _, kept, _ in pieces]
         self.sources = np.concatenate([np.empty(0, np.intp), *(s[k] for _, s, k, _ in pieces)])
+        #: The pieces at a value. An exact path keeps returning to its far end.
+        self.boxes = lru_cache(maxsize=3)(self._boxes)
         #: The block that each piece belongs to; −1 for one on a single variable.
         self.owners = np.repeat([owner for owner, *_ in pieces], [len(k) for k in self._kept])
         self.on_rows = np.isin(self.owners, [i for i, b in fixed.coupled.items() if b.on_rows])
 
     def _pieces(self, fixed: Program, every: bool = False) -> Iterator[tuple[int, Array, Any, Any]]:
-        """Runs of pieces: their block, their sources, which of them can ever matter, and their boxes."""
+        """Runs of pieces: their block, their sources, which can ever matter, and their boxes."""
         for i, block in fixed.coupled.items():
             count, norms = block.operator.shape[0], self._norms[i]
             sources = self._starts[i] + np.arange(count)
@@ -91,7 +94,7 @@ class Stack:
         yield -1, sources, ever.lower > -np.inf, (-np.inf, 0.0, 0.0, own.lower)
         yield -1, sources, ever.upper < np.inf, (0.0, np.inf, 0.0, own.upper)
 
-    def boxes(self, value: float) -> Boxes:
+    def _boxes(self, value: float) -> Boxes:
         table, start = np.empty((4, len(self.sources))), 0
         for (*_, box), kept in zip(self._pieces(self.program.at(value)), self._kept, strict=True):
             for field, entries in zip(table, box, strict=True):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -20,14 +21,17 @@ from cvxreg.program.outliers import clipped
 _MOST_OSQP_VARIABLES = 300
 #: Outliers are first pulled in to this many typical residuals.
 _FIRST_REACH = 100.0
+#: A solver's bound cannot tell residuals this small, in typical residuals, from a perfect fit.
+_RESOLUTION = 1e-5
 
 
 def best_solver(program: Program) -> str:
-    """The solver whose warm start saves most on a fixed program, of those that are accurate on it."""
+    """Of the solvers that are accurate on a fixed program, the one whose warm start saves most."""
     functions = [block.function for block in program.blocks]
-    if all(f.is_entrywise and f.has_conjugate and not f.is_smooth for f in functions):
-        if not any(box.c for function in functions for box in function.boxes):
-            return "highs"
+    if all(f.is_entrywise and f.has_conjugate and not f.is_smooth for f in functions) and not any(
+        box.c for function in functions for box in function.boxes
+    ):
+        return "highs"
     is_least_squares = all(block.function.is_quadratic for block in program.coupled.values())
     is_small = program.width <= _MOST_OSQP_VARIABLES and not program.bounds
     return "osqp" if is_least_squares and is_small and program.coupled else "clarabel"
@@ -77,17 +81,22 @@ class Conic(Engine):
                 break
             self._reach, self._formulation = self._reach * 100, None
 
-        prices, notes = formulation.prices(), formulation.forces()
+        prices = formulation.prices()
+        notes: dict[str, Any] = formulation.forces()
         if not fixed.is_provable:
             rise = (fixed.total(theta[None]) - tamed.program.total(theta[None])).item()
             notes["bound"] = rise + self._bound(formulation, outcome)
+            if self.settings.is_careful:
+                notes["resolution"] = _RESOLUTION
         if self._kinks is None or self.program.varies:
             self._kinks = find_kinks(fixed)
         objective = abs(tamed.program.total(theta[None]).item())
         noise = self._profile.accuracy * (min(objective, formulation.frame.size) or objective)
         theta = snap(tamed.program, self._kinks, theta, prices, formulation.frame.spread, noise)
-        groups = {"duals": formulation.duals(), "multipliers": prices, "notes": notes}
-        return Points.one(value, theta, outcome.iterations, **groups)
+        duals = formulation.duals()
+        return Points.one(
+            value, theta, outcome.iterations, duals=duals, multipliers=prices, notes=notes
+        )
 
     @property
     def _profile(self) -> solvers.Profile:
@@ -109,7 +118,7 @@ class Conic(Engine):
         warm = settings.warm_start and profile.is_better_warm
         try:
             outcome = solvers.solve(
-                formulation.problem, self.solver, options | settings.options, warm
+                formulation.problem, self.solver, {**options, **settings.options}, warm
             )
         except (TypeError, ValueError) as error:
             if isinstance(error, Error) or not settings.options:

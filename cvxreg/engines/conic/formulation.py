@@ -22,7 +22,7 @@ class Formulation:
     """
 
     def __init__(self, program: Program, value: float, frame: Frame, split: bool) -> None:
-        """``split`` writes each residual as a difference of two parts, as suits a simplex method."""
+        """``split`` writes each residual as a difference of two parts, for a simplex method."""
         self.program, self.frame, self._split = program, frame, split
         self._values = {program.parameter or "": value}
         self._slots, self._dials = Dials(), Dials()
@@ -71,7 +71,7 @@ class Formulation:
     def _now(self, scalar: Any) -> float:
         return substitute(scalar, self._values)
 
-    def _dial(self, scalar: Any, size: float, signed: bool = True) -> Any:
+    def _dial(self, scalar: Any, size: Any, signed: bool = True) -> Any:
         if not isinstance(scalar, Symbolic):
             return scalar / size
         return self._dials.add(lambda: self._now(scalar) / size, signed)
@@ -91,7 +91,7 @@ class Formulation:
         return cp.sum(terms) if terms else 0 * cp.sum(self._step)
 
     def _argument(self, index: int, block: Block) -> tuple[Any, Rescaler]:
-        """A placeholder for what the block's term sees, and what puts the real thing in its place."""
+        """A placeholder for what the block's term sees, and what puts the real thing there."""
         frame, operator, mirrored = self.frame, block.operator, block.function.mirrored
         sizes, at_centre = frame.sizes(block), block.operand(frame.centre)
         placeholder = cp.Variable(len(sizes), value=-at_centre if mirrored else at_centre)

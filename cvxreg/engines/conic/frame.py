@@ -92,7 +92,8 @@ def _spread(program: Program, centre: Array, unit: float, size: float) -> Array:
     coordinates = program.coordinates()
     room = np.broadcast_to(coordinates.upper - coordinates.lower, program.width)
     spread = np.where(room > 0, np.minimum(room, unit), unit)
-    allowances = {None: size, **program.bounds}
+    allowances: dict[int | None, float] = {None: size}
+    allowances |= program.bounds.items()
     for block in program.blocks:
         allowance = _DEAREST_STEP * allowances.get(block.constraint, 0.0)
         if block.function.is_constraint and not isinstance(block.function, Interval):

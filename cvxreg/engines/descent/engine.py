@@ -102,7 +102,7 @@ class Descent(Engine):
             margin = screening.MARGIN if len(values) > 1 else 1
             if not ((self._strain > margin) & ~is_candidate).any():
                 return Points(
-                    values, theta, steps, {i: np.array([d[i] for d in duals]) for i in found}
+                    values, theta, steps, {i: np.array([d[i] for d in duals]) for i in duals[0]}
                 )
             self._past = past if len(values) > 1 else []
 

@@ -22,7 +22,7 @@ _MOST_ACTIVE = 700
 
 
 class Homotopy(ExactEngine):
-    """Every point is read off the knots, which are found once and only as far as they are needed."""
+    """Every point is read off the knots, which are found once and only as far as needed."""
 
     name = "homotopy"
     takes_budgets = True
@@ -95,7 +95,7 @@ class Homotopy(ExactEngine):
 
     def _read(self, values: Array) -> Iterator[Points]:
         if self.program.bounds:
-            ((index, bound),) = self.program.at(values).bounds.items()
+            (bound,) = self.program.at(values).bounds.values()
             wanted = np.broadcast_to(bound, len(values))
             while (keys := self._spends())[-1:].sum() <= wanted.max() and self._advance(0.0):
                 pass

@@ -37,7 +37,7 @@ def pivot_to_optimum(rows: Rows, vertex: Vertex, left: Array, right: Array) -> i
 
 
 def solve(rows: Rows, vertex: Vertex, left: Array, right: Array) -> tuple[Vertex, int | None]:
-    """An optimal vertex, from a start that may be empty. Its ``sides`` are right; the rest is stale."""
+    """An optimal vertex, from a start that may be empty, and the pivots that it took."""
     if not is_tall(rows):
         return vertex, pivot_to_optimum(rows, vertex, left, right)
     width, height = rows.columns.shape

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Rows(NamedTuple):
             self.lower[rows] / share,
             self.upper[rows] / share,
         )
-        return Rows(*map(np.ascontiguousarray, (columns, *parts)), np.zeros(len(columns)))
+        return Rows._make(map(np.ascontiguousarray, (columns, *parts, np.zeros(len(columns)))))
 
 
 class Vertex(NamedTuple):
@@ -58,13 +58,9 @@ class Vertex(NamedTuple):
     @classmethod
     def empty(cls, width: int, height: int) -> Vertex:
         most = min(width, height) + 1
-        return cls(
-            np.array([0, STALE], dtype=np.intp),
-            *(np.zeros(most, dtype=np.intp) for _ in range(2)),
-            np.zeros((most, most)),
-            np.zeros((most, width)),
-            *(np.zeros(size) for size in (width, width, height, height, width)),
-        )
+        indices = np.array([0, STALE], np.intp), np.zeros(most, np.intp), np.zeros(most, np.intp)
+        shapes: list[Any] = [(most, most), (most, width), width, width, height, height, width]
+        return cls._make([*indices, *map(np.zeros, shapes)])
 
     @property
     def size(self) -> int:
