@@ -64,7 +64,7 @@ class Dual:
             if self._is_absorbing(block):
                 spare = self.pull
                 if any(other.coordinates for other in self.program.blocks):
-                    least, most = self.program.coordinates().subgradients(self.primal.theta)
+                    least, most = self.program.coordinates().answers(self.primal.theta)
                     spare = spare - within(spare, least, most)
                 spare = operator.picked(spare)
                 spare = spare * (np.abs(spare) > self.rounding(operator.columns))

@@ -123,7 +123,9 @@ class Solver:
                 explain_failure(fixed)
             earlier = None if choice.is_afresh else latest
             attempt = None if earlier is None else earlier.points.theta[0]
-            engine = choice.launch(fixed, replace(self.settings, attempt=attempt, is_careful=True))
+            engine = choice.launch(
+                fixed, replace(self.settings, attempt=attempt, failures=turn + 1)
+            )
             point = next(engine.trace(np.array([value])))
             if point.has_failed:
                 latest = None

@@ -40,7 +40,9 @@ def _settled(program: Program, theta: Array, gently: bool) -> Array:
     settled = theta.copy()
     for k, point in enumerate(theta):
         misses = np.abs(kinks.misses(point))
-        near = misses <= _ROUNDING * is_coupling * sizes * np.abs(point).max(initial=0)
+        near = misses <= _ROUNDING * is_coupling * sizes * np.abs(point).max(
+            initial=program.unit / 10
+        )
         if misses[near].any():
             settled[k] = kinks.take(near).settle(point, gently=gently)
     return program.bounds_only.nearest(settled)

@@ -23,10 +23,15 @@ class Settings:
     aim: float = 1e-6
     warm_start: bool = True
     options: Mapping[str, Any] = field(default_factory=dict)
-    #: True once an attempt has fallen short: take no short cuts, and work to tighter limits.
-    is_careful: bool = False
+    #: How many attempts have fallen short.
+    failures: int = 0
     #: An earlier attempt at the same program, which fell short.
     attempt: Array | None = None
+
+    @property
+    def is_careful(self) -> bool:
+        """Whether to take no short cuts, and work to tighter limits."""
+        return self.failures > 0
 
 
 class Engine:
@@ -43,6 +48,8 @@ class Engine:
     seeks_optimum: ClassVar[bool] = True
     #: True if it must see the rows themselves, even where a few others have the same squares.
     needs_rows: ClassVar[bool] = False
+    #: How many times it is worth asking again, when it has been named and falls short.
+    retries: ClassVar[int] = 1
     #: The options that it understands, with their defaults. None if it checks them itself.
     defaults: ClassVar[Mapping[str, Any] | None] = {}
 
@@ -74,5 +81,6 @@ class ExactEngine(Engine):
 
 def stack_height(program: Program) -> int:
     """How many points of this program make a stack."""
-    size = program.width + sum(block.operator.shape[0] for block in program.coupled.values())
+    # The certificate makes about twice as many arrays of rows as of variables.
+    size = program.width + 2 * sum(block.operator.shape[0] for block in program.coupled.values())
     return max(1, STACK_ENTRIES // max(size, 1))

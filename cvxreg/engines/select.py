@@ -51,6 +51,7 @@ _LAST_RESORTS = [
     Choice(Conic, "cvxpy:clarabel"),
     Choice(Conic, "cvxpy:clarabel", is_afresh=True),
     Choice(Conic, "cvxpy:clarabel"),
+    Choice(Conic, "cvxpy:clarabel"),
     Choice(Conic, "cvxpy:highs"),
     Choice(Conic, "cvxpy:scs"),
 ]
@@ -93,9 +94,7 @@ def chain(program: Program, solver: str, typical: float) -> Iterator[Choice]:
     engine = _BY_NAME.get(solver, Conic)
     if reason := refusal(engine, program, typical):
         raise ModelError(f"solver={solver!r} cannot take this problem: {reason}.")
-    yield from [Choice(engine, solver)] * (
-        3 if engine is Conic else 2 if engine.seeks_optimum else 1
-    )
+    yield from [Choice(engine, solver)] * (1 + engine.retries)
 
 
 def needs_rows(solver: str) -> bool:
@@ -136,7 +135,7 @@ def exact_engines(program: Program, typical: float, settings: Settings) -> Itera
         else (Lifted if is_lifted else engine)(program, how)
         for engine in named
         if not reasons[engine]
-        for how in (settings, replace(settings, is_careful=True))
+        for how in (settings, replace(settings, failures=1))
     )
 
 

@@ -87,9 +87,15 @@ class Coordinates(NamedTuple):
 
     def subgradients(self, theta: Array) -> tuple[Array, Array]:
         """The interval ∂h(θ)."""
-        pull = self.ridge * theta
-        least = np.where(theta > 0, self.right, self.left) + pull
-        most = np.where(theta < 0, self.left, self.right) + pull
+        least = np.where(theta > 0, self.right, self.left)
+        return self._widened(theta, least, np.where(theta < 0, self.left, self.right))
+
+    def answers(self, theta: Array) -> tuple[Array, Array]:
+        """∂h(θ) with the whole of each kink, since a θ of 1e-9 says nothing of its slope."""
+        return self._widened(theta, self.left, self.right)
+
+    def _widened(self, theta: Array, least: Any, most: Any) -> tuple[Array, Array]:
+        least, most = least + self.ridge * theta, most + self.ridge * theta
         if not self.is_bounded:
             return least, most
         return (

@@ -42,6 +42,7 @@ class Conic(Engine):
 
     name = "cvxpy"
     takes_budgets = True
+    retries = 3
     defaults = None
 
     def __init__(self, program: Program, settings: Settings) -> None:
@@ -112,8 +113,10 @@ class Conic(Engine):
         if self.name == "cvxpy:highs" and not formulation.problem.is_lp():
             return formulation, solvers.Outcome("not a linear program")
         profile, settings = self._profile, self.settings
-        options = {**profile.options, **(profile.retry if settings.is_careful else {})}
-        if not (settings.is_careful or self.program.bounds):
+        options = dict(profile.options)
+        if settings.is_careful:
+            options |= profile.retries[(settings.failures - 1) % len(profile.retries)]
+        elif not self.program.bounds:
             options |= profile.from_feasible
         warm = settings.warm_start and profile.is_better_warm
         try:

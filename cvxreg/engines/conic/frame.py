@@ -48,7 +48,10 @@ class Frame:
         idle = tuple(
             i for i, bound in budgets if program.total(centre[None], i) < bound - abs(bound) / 100
         )
-        return cls(centre, _spread(program, centre, unit, size), unit, size, idle)
+        spread = _spread(program, centre, unit, size)
+        if attempt is not None:
+            spread = np.minimum(spread, _company(program, attempt))
+        return cls(centre, spread, unit, size, idle)
 
     def sizes(self, block: Block) -> Array:
         """The typical size of each entry of a block's operand."""
@@ -85,6 +88,16 @@ def _near_constraints(program: Program) -> Array:
     units = divide(1.0, iterative.norm(system, axis=1))
     step = iterative.lsmr(system * units[:, None], np.concatenate(misses) * units)[0]
     return program.coordinates().nearest(origin + step)
+
+
+def _company(program: Program, attempt: Array) -> Array:
+    """How far each variable can move before it dwarfs all that a term compares it with."""
+    limits = np.full(program.width, np.inf)
+    for block in program.coupled.values():
+        if not block.on_rows and (largest := block.sizes(attempt).max()) > 0:
+            reach = block.operator.magnitudes.adjoint(np.ones(block.operator.shape[0]))
+            limits = np.minimum(limits, divide(_DEAREST_STEP * largest, reach, np.inf))
+    return limits
 
 
 def _spread(program: Program, centre: Array, unit: float, size: float) -> Array:

@@ -6,7 +6,7 @@ import contextlib
 import io
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -23,8 +23,8 @@ class Profile(NamedTuple):
     """A solver's options. All are passed on every call, since a warm solver keeps old ones."""
 
     options: Mapping[str, Any]
-    #: What changes on a second attempt.
-    retry: Mapping[str, Any]
+    #: What changes on later attempts, in rotation.
+    retries: Sequence[Mapping[str, Any]]
     #: The relative error in the objective that it typically leaves.
     accuracy: float
     is_better_warm: bool = True
@@ -35,25 +35,27 @@ class Profile(NamedTuple):
 _TIGHT = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
 _FEASIBLE = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
 _PRIMAL = 4
+_REFINED = {f"iterative_refinement_{name}tol": 1e-15 for name in ("abs", "rel")}
+_CLARABEL_RETRIES = (
+    {"max_step_fraction": 0.9},
+    {"static_regularization_constant": 1e-10, "iterative_refinement_max_iter": 30, **_REFINED},
+    {"static_regularization_constant": 1e-12},
+    {"max_step_fraction": 0.7},
+)
 PROFILES = {
     "osqp": Profile(
         {"eps_abs": 1e-7, "eps_rel": 1e-7, "polishing": True, "max_iter": 20_000},
-        {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iter": 200_000},
+        [{"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iter": 200_000}],
         1e-12,
     ),
-    "clarabel": Profile(
-        _TIGHT | {"accept_unknown": True}, {"max_step_fraction": 0.9}, 1e-10, False
-    ),
-    "scs": Profile({"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 50_000}, {}, 1e-9),
+    "clarabel": Profile(_TIGHT | {"accept_unknown": True}, _CLARABEL_RETRIES, 1e-10, False),
+    "scs": Profile({"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 50_000}, [{}], 1e-9),
     # Its quadratic solver can cycle for ever.
     "highs": Profile(
-        _FEASIBLE | {"qp_iteration_limit": 50_000},
-        {},
-        1e-13,
-        from_feasible={"simplex_strategy": _PRIMAL},
+        _FEASIBLE | {"qp_iteration_limit": 50_000}, [{}], 1e-13, True, {"simplex_strategy": _PRIMAL}
     ),
 }
-OTHER = Profile({}, {}, 1e-8)
+OTHER = Profile({}, [{}], 1e-8)
 
 
 class Outcome(NamedTuple):
