@@ -1,0 +1,35 @@
+"""A slice of ``make stress``, and a problem for each kind of fault that it has found."""
+
+import pytest
+
+from stress.judge import judge
+
+KINDS = {
+    "another optimum must not replace a corner of an exact path": 449,
+    "rounding differences to zero must not spoil a perfect fit": 32,
+    "a custom constraint on columns of very different sizes": 44,
+    "a norm whose weight is below rounding": 96,
+    "an optimum of zero with no conjugate": 121,
+    "a budget that does not bind, on raw polynomials": 135,
+    "a zero budget on a constant, standardised column": 299,
+    "a norm's dual just outside its ball": 188,
+    "an outlier that a wide model can fit is not unbounded": 194,
+    "a budget so large that its rounding matters": 215,
+    "λ_max where the null model's penalty is rounding": 311,
+    "the search for a budget's price, beside a gross outlier": 902,
+    "a column of zeros that a difference ties to others": 1260,
+    "a variable that no term touches": 973,
+    "low noise inside an idle budget": 1245,
+    "a degenerate vertex at λ_max": 1697,
+    "an ordering across columns of very different sizes": 3507,
+    "two penalties that share a pull": 4924,
+    "a breach that is all rounding": 5039,
+}
+
+
+@pytest.mark.parametrize(
+    "seed", [*KINDS.values(), *range(10_000, 10_120)], ids=[*KINDS, *[None] * 120]
+)
+def test_the_answer_stands(seed):
+    ruling = judge(seed)
+    assert ruling.outcome in ("confirmed", "unbeaten", "unbounded"), ruling
