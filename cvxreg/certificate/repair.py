@@ -11,15 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from cvxreg.arrays import Array, LazyModule, dense, divide, linalg, sparse
+from cvxreg.arrays import Array, dense, divide, sparse
 from cvxreg.certificate.dual import Dual, weighted_slopes
 from cvxreg.program import Block
-
-iterative = LazyModule("scipy.sparse.linalg")
+from cvxreg.program.least_norm import least_norm
 
 #: The share of a non-zero limit by which a subgradient may pass it; shrinking takes that back.
 _OVERSHOOT = 1e-7
-_MOST_DENSE_ENTRIES = 1 << 22
 
 
 def repairs(dual: Dual) -> Iterator[Dual]:
@@ -58,7 +56,7 @@ def _moved(dual: Dual, tight: Array, miss: Array) -> dict[int, Array]:
     force = sum(np.abs(dual.duals[i][0]) @ abs(part) for i, part in parts.items())
     force = max(np.max(force), np.abs(miss).max())
     rooms = {i: _room(blocks[i], dual.duals[i], part, force) for i, part in parts.items()}
-    steps = _least_norm([rooms[i][:, None] * part for i, part in parts.items()], miss)
+    steps = least_norm(_stacked([rooms[i][:, None] * part for i, part in parts.items()]).T, miss)
     cuts = np.cumsum([len(room) for room in rooms.values()])[:-1]
     pairs = zip(blocks, np.split(steps, cuts), strict=True)
     moved = {i: dual.duals[i] + rooms[i] * step for i, step in pairs}
@@ -85,16 +83,8 @@ def _room(block: Block, u: Array, part: Any, force: float) -> Array:
     return room
 
 
-def _least_norm(parts: list[Any], miss: Array) -> Array:
-    """The shortest x with Mᵀx = miss, where M stacks the parts."""
-    entries = sum(part.shape[0] for part in parts) * len(miss)
-    stored = sum(part.size for part in parts)
-    if entries <= max(_MOST_DENSE_ENTRIES, 2 * stored):
-        system = np.vstack([dense(part) for part in parts])
-        norms = np.linalg.norm(system, axis=0)
-        system *= divide(1.0, norms)
-        options = {"cond": 1e-13, "lapack_driver": "gelsy", "check_finite": False}
-        return linalg.lstsq(system.T, divide(miss, norms), **options)[0]
-    system = sparse.vstack([sparse.csr_array(part) for part in parts])
-    units = divide(1.0, iterative.norm(system, axis=0))
-    return iterative.lsmr((system * units).T, miss * units, atol=1e-12, btol=1e-12)[0]
+def _stacked(parts: list[Any]) -> Any:
+    """Densely, unless most of the places would be empty."""
+    if sum(np.prod(part.shape) for part in parts) <= 2 * sum(part.size for part in parts):
+        return np.vstack([dense(part) for part in parts])
+    return sparse.vstack([sparse.csr_array(part) for part in parts])

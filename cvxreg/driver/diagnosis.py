@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from cvxreg.arrays import Array, LazyModule, dense, sparse
+from cvxreg.arrays import Array, LazyModule, dense, divide, sparse
+from cvxreg.certificate.primal import Primal
 from cvxreg.engines.base import Settings
 from cvxreg.engines.conic import Conic
 from cvxreg.engines.conic.frame import Frame
@@ -69,24 +70,26 @@ def _is_infeasible(program: Program, constraints: Collection[int]) -> bool:
             return True
     if not any(block.coordinates is None or block.constraint in alone.bounds for block in blocks):
         return False
-    # With no loss in sight, the constraints' own sizes set the units.
-    sides = [
-        np.abs(block.function.sides) / _norms(block)
-        for block in blocks
-        if isinstance(block.function, Interval)
-        and np.shape(block.function.sides[0]) == np.shape(block.function.sides[1])
+    if not alone.losses:
+        alone = replace(alone, unit=_size_of_sides(alone) or alone.unit)
+    attempts = [_attempt(alone, solver) for solver in ("clarabel", "scs")]
+    said = ["infeasible" in status for _, status in attempts]
+    breached = [
+        theta is not None and Primal(alone, theta).violation() > 1e-3 for theta, _ in attempts
     ]
-    sizes = np.concatenate([np.empty(0), *map(np.ravel, sides)])
-    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-    if len(sizes) and not alone.losses:
-        alone = replace(alone, unit=float(np.median(sizes)))
-    return all("infeasible" in _attempt(alone, solver)[1] for solver in ("clarabel", "scs"))
+    return any(said) and all(a or b for a, b in zip(said, breached, strict=True))
 
 
-def _norms(block: Block) -> float:
-    return (
-        float(np.median(block.operator.magnitudes.apply(np.ones(block.operator.shape[1])))) or 1.0
-    )
+def _size_of_sides(program: Program) -> float:
+    """The size of θ that the linear constraints speak of, or 0 if they speak only of zero."""
+    sizes = [np.empty(0)]
+    for block in program.blocks:
+        if isinstance(block.function, Interval):
+            reach = block.sizes(np.ones(program.width))
+            sizes += [divide(np.abs(side), reach) for side in block.function.sides]
+    found = np.concatenate(sizes)
+    found = found[(found > 0) & (found < np.inf)]
+    return float(np.median(found)) if len(found) else 0.0
 
 
 def _falls_for_ever(program: Program) -> bool:

@@ -115,8 +115,16 @@ def _essential(stacks: Iterable[Solved], program: Program, trim: bool) -> Iterat
         yield held
 
 
-def polyline(program: Program, scaling: Scaling, table: Solutions) -> Polyline:
-    """The path through certified corners."""
+def polyline(program: Program, scaling: Scaling, table: Solutions, span: Array | None) -> Polyline:
+    """The path through certified corners, within the range of ``span`` if that meets it."""
+    whole = _polyline(program, scaling, table)
+    if span is None or not program.bounds:
+        return whole
+    part = whole.between(span.min(), span.max())
+    return _polyline(program, scaling, part) if len(part) else whole
+
+
+def _polyline(program: Program, scaling: Scaling, table: Solutions) -> Polyline:
     values = table.values.copy()
     # A budget that is spent at two prices is summed twice, which may round differently.
     for k in np.flatnonzero(np.abs(np.diff(values)) <= 1e-11 * np.abs(values[1:])):

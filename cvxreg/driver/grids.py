@@ -22,7 +22,7 @@ from cvxreg.program.pricing import (
 POINTS = 100
 #: The last λ as a share of the first, with more rows than columns and with fewer.
 TALL_RATIO, WIDE_RATIO = 1e-4, 1e-2
-#: A penalty with no λ_max starts far higher, so its grid spans this much more.
+#: A penalty with no λ_max starts far higher, so its grid spans at least this much more.
 SMOOTH_RATIO = 1e-4
 _MOST_RUNGS = 80
 
@@ -66,12 +66,14 @@ def is_penalty_sweep(program: Program) -> bool:
 
 
 def _penalty_weights(program: Program, points: int) -> Grid:
-    top = Ladder(program).top()
+    top = (ladder := Ladder(program)).top()
     if top.value == 0:
         return Grid(np.zeros(1), (0.0, top.theta))
     ratio = TALL_RATIO if program.samples > program.width else WIDE_RATIO
-    values = top.value * np.geomspace(1, ratio if top.is_null else ratio * SMOOTH_RATIO, points)
-    return Grid(values, (top.value, top.theta) if top.is_null else None)
+    if top.is_null:
+        return Grid(top.value * np.geomspace(1, ratio, points), (top.value, top.theta))
+    bottom = ladder.bottom(top, top.value * ratio * SMOOTH_RATIO, 10 * ratio)
+    return Grid(np.geomspace(top.value, bottom, points))
 
 
 def _loss_weights(program: Program, points: int) -> Array:

@@ -104,7 +104,7 @@ class Job:
             except NotConverged as error:
                 failure = error
             else:
-                polyline = exact.polyline(self.program, self.scaling, table)
+                polyline = exact.polyline(self.program, self.scaling, table, self.request.values)
                 return replace(self._path(polyline.knots()), polyline=polyline)
         raise failure
 

@@ -63,16 +63,29 @@ class Ladder:
     def top(self) -> Top:
         weight, previous = 4 * typical_price(self.program), np.inf
         for _ in range(_MOST_RUNGS):
-            theta = self.solver.one(weight)
+            try:
+                theta = self.solver.one(weight)
+            except NotConverged:
+                if previous == np.inf:
+                    raise
+                break
             cost, size = weight * (self.penalty(theta) - self.least), abs(self.loss(theta))
             if 1e-3 * previous < cost < previous / 2 and previous <= SMOOTH_SHARE * size:
                 return Top(weight * cost / (SMOOTH_SHARE * size), theta, False)
             if cost <= weight * self._blur(theta) or max(cost, previous) <= _NEGLIGIBLE * size:
                 return Top(self._least_weight(theta, weight), theta, True)
             weight, previous = 10 * weight, cost
-        raise ModelError(
-            f"No weight makes the penalty vanish: give values of {self.program.parameter}."
-        )
+        raise _no_grid(self.swept)
+
+    def bottom(self, top: Top, weight: float, share: float) -> float:
+        """This weight, or a lower one where the penalty's term is this share of the null loss."""
+        for _ in range(_MOST_RUNGS):
+            if weight * (self.penalty(self.solver.one(weight)) - self.least) <= share * self.loss(
+                top.theta
+            ):
+                break
+            weight /= 10
+        return weight
 
     def _least_weight(self, null: Array, enough: float) -> float:
         bound, weight = 0.0, enough
@@ -133,5 +146,9 @@ def _least(swept: Program) -> float:
     try:
         return min(at_origin, swept.total(Solver(swept, tol=None).one(0.0)[None]).item())
     except (Unbounded, NotConverged):
-        names = " + ".join(block.label for block in swept.blocks if block.constraint is None)
-        raise ModelError(f"{names} has no least value, so no grid suits it: give values.") from None
+        raise _no_grid(swept) from None
+
+
+def _no_grid(swept: Program) -> ModelError:
+    names = " + ".join(block.label for block in swept.blocks if block.constraint is None)
+    return ModelError(f"{names} never reaches a least value, so no grid suits it: give values.")

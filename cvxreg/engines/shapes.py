@@ -9,6 +9,7 @@ from cvxreg.program import Coordinates, Program
 
 #: A sparse matrix with no more places than this (32 MB) may be worked on as a dense one.
 SMALL_ENTRIES = 1 << 22
+_MOST_SPARSE_RANK = 500
 
 
 def first_coupling(program: Program) -> str | None:
@@ -43,6 +44,14 @@ def too_sparse(program: Program) -> str | None:
     operator = program.losses[0].operator
     if operator.is_sparse and operator.shape[0] * operator.shape[1] > SMALL_ENTRIES:
         return "it works on dense columns, and X is sparse and large"
+    return None
+
+
+def wants_sparse_factors(program: Program) -> str | None:
+    """Why an interior point beats a dense basis on this program, if it does."""
+    for block in () if program.parameter else program.losses:
+        if block.operator.is_sparse and min(block.operator.shape) > _MOST_SPARSE_RANK:
+            return "CVXPY's sparse factors are faster for one fit to a sparse X of this size"
     return None
 
 

@@ -79,8 +79,12 @@ def _draw(ax: Axes, line: Line, parameter: str, label: str | None) -> None:
     ax.plot(values, scores, color=BLUE, linewidth=1.8, marker=marker, markersize=3.5, label=label)
     ax.set_xlabel(symbol(parameter))
     # A log axis suits values whose middle is nearer their geometric mean than their plain one.
-    if len(values) > 2 and values[0] > 0 and np.median(values) < 0.2 * values[-1]:
-        ax.set_xscale("log")
+    positive = values[values > 0]
+    if len(positive) > 2 and values[0] >= 0 and np.median(positive) < 0.2 * positive[-1]:
+        if values[0] > 0:
+            ax.set_xscale("log")
+        else:
+            ax.set_xscale("symlog", linthresh=positive[0], linscale=0.5)
 
 
 def _annotate(
@@ -102,9 +106,12 @@ def _annotate(
     places = ax.xaxis.get_transform().transform(values)
     evenly = np.linspace(places[0], places[-1], _TOP_TICKS)
     ticks = np.unique(np.abs(places[:, None] - evenly).argmin(axis=0))
-    top = ax.secondary_xaxis("top")
-    top.set_xticks(values[ticks], [f"{round(size, 1):g}" for size in sizes[ticks].tolist()])
+    # A secondary axis cannot follow a symlog scale, so this one is drawn in its units.
+    low, high = ax.xaxis.get_transform().transform(ax.get_xlim())
+    top = ax.inset_axes((0, 1, 1, 1e-6), xlim=(low, high), yticks=[], frame_on=False)
+    top.xaxis.tick_top()
+    top.xaxis.set_label_position("top")
+    top.set_xticks(places[ticks], [f"{round(size, 1):g}" for size in sizes[ticks].tolist()])
     top.minorticks_off()
     top.tick_params(labelsize="small", colors=INK, length=2)
-    top.spines["top"].set_visible(False)
     top.set_xlabel(title, fontsize="small", color=INK)

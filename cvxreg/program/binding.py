@@ -123,8 +123,8 @@ class _Rows:
                 design, self.target, first.weights
             )
         elif user_units:
-            join = np.hstack if isinstance(design.X, np.ndarray) else sparse.hstack
-            A = join([design.X, np.ones((n, int(design.intercept)))])
+            parts = [design.X, np.ones((n, int(design.intercept)))]
+            A = sparse.hstack(parts, "csc") if sparse.issparse(design.X) else np.hstack(parts)
             centres, scales = np.zeros(p), np.ones(p)
         else:
             A, centres, scales = scaled_columns(design)
@@ -173,7 +173,7 @@ def _coefficient_blocks(
     if not isinstance(term, Constraint):
         function = Entrywise(term) if term.dual_box else Function(term)
     else:
-        function = Relations(term) if term.interval() is None else Interval(term)
+        function = Interval(term) if term.interval else Relations(term)
     if not len(operand.positions) and isinstance(function, Relations):
         zero = np.zeros((1, operator.shape[0]))
         if function.at(sample).violation(zero, zero).any():

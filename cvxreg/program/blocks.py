@@ -90,6 +90,7 @@ class Block:
             else self.value(theta)
         )
 
+    @np.errstate(invalid="ignore")
     def rises(self, centre: Array, steps: Array) -> Array:
         """How much the function changes when each variable alone takes its step; 0 if not tried."""
         if (own := self.coordinates) is not None:

@@ -9,13 +9,13 @@ import numpy as np
 
 from cvxreg.arrays import Array, LazyModule, divide, sparse
 from cvxreg.program.blocks import Program
+from cvxreg.program.least_norm import least_norm
 from cvxreg.program.operators import Selection
 
 graphs = LazyModule("scipy.sparse.csgraph")
-iterative = LazyModule("scipy.sparse.linalg")
 
-#: Numbers rounded to this many bits can be added, and multiplied by small integers, exactly.
-_EXACT_BITS = 46
+#: Exact differences may move a point by this share of its size. The certificate has the last word.
+_MOST_DRIFT = 1e-6
 
 
 class Kinks(NamedTuple):
@@ -75,19 +75,13 @@ class Kinks(NamedTuple):
         pinned[singles.matrix.indices] = True
         if not others.misses(theta).any():
             return theta
-        others._project(theta, np.where(pinned, 0.0, spread))
+        freedom = np.where(pinned, 0.0, spread)
+        theta -= freedom * least_norm(others.matrix * freedom, others.misses(theta))
         if others._are_ties():
             others._copy_ties(theta, pinned)
         elif not gently:
             others._extend_runs(theta, pinned)
         return theta
-
-    def _project(self, theta: Array, freedom: Array) -> None:
-        system = self.matrix * freedom
-        units = divide(1.0, iterative.norm(system, axis=1))
-        options = {"atol": 1e-10, "btol": 1e-10, "conlim": 1e14, "maxiter": 20 * len(theta)}
-        step = iterative.lsmr(system * units[:, None], self.misses(theta) * units, **options)[0]
-        theta -= freedom * step
 
     def _are_ties(self) -> bool:
         """Whether each row says that two coefficients are equal in the user's units."""
@@ -116,25 +110,54 @@ class Kinks(NamedTuple):
     def _extend_runs(self, theta: Array, pinned: Array) -> None:
         """Round to a common binary grid, and then solve each row exactly for its last variable."""
         matrix = self.matrix
-        columns = np.unique(matrix.indices)
-        units = np.full(len(theta), np.inf)
+        columns, units = np.unique(matrix.indices), np.full(len(theta), np.inf)
         np.minimum.at(units, matrix.indices, np.abs(matrix.data))
         units = np.exp2(np.floor(np.log2(units)))
         whole = matrix.data / units[matrix.indices]
-        if (whole != np.round(whole)).any() or np.abs(whole).max() > 64:
+        if (whole != np.round(whole)).any() or np.abs(whole).max() > 1000:
             return
-        largest = np.abs(theta[columns] * units[columns]).max()
-        grid = np.ldexp(1.0, np.frexp(largest)[1] - _EXACT_BITS) / units
-        exact, known = theta.copy(), pinned.copy()
-        loose = columns[~pinned[columns]]
+        # On this grid, every partial sum of a row is exact.
+        largest = (
+            np.abs(theta[columns] * units[columns]).max()
+            * np.add.reduceat(np.abs(whole), matrix.indptr[:-1]).max()
+        )
+        grid = np.ldexp(1.0, np.frexp(largest)[1] - 53) / units
+        exact, loose = theta.copy(), columns[~pinned[columns]]
         exact[loose] = np.round(theta[loose] / grid[loose]) * grid[loose]
-        for row, place in enumerate(self.places):
-            span = slice(*matrix.indptr[row : row + 2])
-            members, entries = matrix.indices[span], matrix.data[span]
-            if (unknown := np.flatnonzero(~known[members])).size:
-                last = unknown[-1]
-                exact[members[last]] -= (entries @ exact[members] - place) / entries[last]
-                known[members] = True
-        # Rounding grows along a run, and must not grow into a change of the fit.
-        if np.abs(exact - theta).max() <= 1e-9 * np.abs(theta).max():
+        for lever, rows in self._runs(pinned):
+            # Rounding grows along a run, so aim it, by its last free variable, back at θ.
+            response = np.zeros(len(theta))
+            response[lever] = 1.0
+            self._substitute(rows, response, 0.0)
+            self._substitute(rows, exact, 1.0)
+            if lever:
+                aim = divide(response @ (theta - exact), response @ response)
+                exact += np.round(aim / grid[lever]) * grid[lever] * response
+        if np.abs(exact - theta).max() <= _MOST_DRIFT * np.abs(theta).max():
             theta[:] = exact
+
+    def _runs(self, pinned: Array) -> list[tuple[list[int], list[tuple[int, int]]]]:
+        """Each free variable that starts a run, and the (row, entry) pairs that it decides."""
+        runs: list[tuple[list[int], list[tuple[int, int]]]] = [([], [])]
+        known, starts, members = (
+            pinned.tolist(),
+            self.matrix.indptr.tolist(),
+            self.matrix.indices.tolist(),
+        )
+        for row in range(len(self.places)):
+            unknown = [e for e in range(starts[row], starts[row + 1]) if not known[members[e]]]
+            if len(unknown) > 1:
+                runs.append(([members[unknown[-2]]], []))
+            runs[-1][1].extend((row, entry) for entry in unknown[-1:])
+            for entry in unknown:
+                known[members[entry]] = True
+        return runs
+
+    def _substitute(self, rows: list[tuple[int, int]], x: Array, share: float) -> None:
+        """Solve each row for one entry's variable, with this share of its right side."""
+        starts, members, data = self.matrix.indptr, self.matrix.indices, self.matrix.data
+        for row, entry in rows:
+            span = slice(starts[row], starts[row + 1])
+            x[members[entry]] -= (data[span] @ x[members[span]] - share * self.places[row]) / data[
+                entry
+            ]

@@ -15,6 +15,7 @@ from cvxreg.program.outliers import GROSS, clipped
 PRICE = Param("price")
 
 
+@np.errstate(all="ignore")
 def line_of(scalar: Any) -> tuple[float, float] | None:
     """(a, b) if a weight or bound is a + b·s in the swept parameter s, and else None."""
     if not isinstance(scalar, Operation):

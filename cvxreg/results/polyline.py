@@ -34,6 +34,15 @@ class Polyline:
     def covers(self, value: float) -> bool:
         return bool(self.corners.values.min() < value < self.corners.values.max())
 
+    def between(self, low: float, high: float) -> Solutions:
+        """The corners from ``low`` to ``high``, with one at each end that is within a piece."""
+        values = self.corners.values
+        ends = [
+            [self.at(end)] if self.covers(end) and end not in values else [] for end in (low, high)
+        ]
+        first, last = ends if values[0] <= values[-1] else ends[::-1]
+        return Solutions.join([*first, self.corners[(low <= values) & (values <= high)], *last])
+
     def at(self, value: float) -> Solutions:
         """The solution at a value strictly between two knots."""
         values = self.corners.values

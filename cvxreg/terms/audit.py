@@ -31,6 +31,8 @@ def audit(term: Term, size: int, data: tuple[Array, ...]) -> None:
         raise
     except Exception as error:
         reason = str(error).strip().partition("\n")[0][:200]
+        if isinstance(term, Loss) and f"({size},)" in reason:
+            reason += " A loss sees only the rows being fitted: give row factors as weights=."
         raise ModelError(f"{term} failed to build its CVXPY expression: {reason}") from error
     for part in parts:
         _check_form(term, part, z)

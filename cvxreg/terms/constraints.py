@@ -38,11 +38,14 @@ class _Interval(Constraint):
     on: Any = None
     exclude: Any = None
 
-    def interval(self) -> tuple[Any, Any]:
+    def _sides(self) -> tuple[Any, Any]:
         return 0.0, np.inf
 
+    def interval(self) -> tuple[Any, Any]:
+        return self._sides()
+
     def expression(self, z: Any) -> list[Any]:
-        lower, upper = self.interval()
+        lower, upper = self._sides()
         if lower is upper or (_is_numeric(lower, upper) and np.all(lower == upper)):
             return [z == lower]
         return [*_at_most(-z, -lower), *_at_most(z, upper)]
@@ -90,7 +93,7 @@ class Box(_Interval):
     upper: Any = None
     notation = ("«lower» ≤ b ≤ «upper»", r"«lower» \le b \le «upper»")
 
-    def interval(self) -> tuple[Any, Any]:
+    def _sides(self) -> tuple[Any, Any]:
         return self.lower, self.upper
 
     def bind(self, columns: Columns) -> tuple[Self, Operand]:
@@ -109,7 +112,7 @@ class Box(_Interval):
 
 
 def _first_crossed(constraint: _Interval) -> int | None:
-    lower, upper = constraint.interval()
+    lower, upper = constraint._sides()
     if not _is_numeric(lower, upper):
         return None
     crossed = np.flatnonzero((lower > upper) | (lower == np.inf) | (upper == -np.inf))
@@ -132,7 +135,7 @@ class SumTo(_Interval):
     ranges = {"value": Range(-np.inf, includes_low=False)}
     notation = ("Σ b = «value»", r"\textstyle\sum_j b_j = «value»")
 
-    def interval(self) -> tuple[Any, Any]:
+    def _sides(self) -> tuple[Any, Any]:
         return self.value, self.value
 
     def bind(self, columns: Columns) -> tuple[Self, Operand]:
@@ -184,7 +187,7 @@ class Linear(_Interval):
     upper: Any = None
     notation = ("«lower» ≤ Ab ≤ «upper»", r"«lower» \le Ab \le «upper»")
 
-    def interval(self) -> tuple[Any, Any]:
+    def _sides(self) -> tuple[Any, Any]:
         return self.lower, self.upper
 
     def bind(self, columns: Columns) -> tuple[Self, Operand]:

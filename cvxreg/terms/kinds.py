@@ -183,10 +183,6 @@ class Constraint(CoefficientTerm):
         Further arguments of ``f``, as for ``Loss``.
     """
 
-    def interval(self) -> tuple[Any, Any] | None:
-        """(lower, upper) if the constraint only bounds each entry of its vector."""
-        return None
-
     def relations(self, z: Any) -> list[Any]:
         """The CVXPY constraints, as a list."""
         found = self.expression(z)

@@ -192,7 +192,7 @@ class GroupL2(_Selective):
         return vars(self)["_starts"]
 
     def expression(self, z: Any) -> Any:
-        starts = self.group_starts()
+        starts = GroupL2.group_starts(self)
         sizes = np.diff(starts, append=z.size)
         # One atom for each size of group: thousands of separate norms compile slowly.
         tables = (starts[sizes == size] + np.arange(size)[:, None] for size in np.unique(sizes))

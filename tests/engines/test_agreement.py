@@ -141,3 +141,13 @@ def test_a_sweep_compiles_once(problem, monkeypatch):
     )
     problem.path(*regression(), lam=[0.2, 0.4, 0.6, 0.8], solver="cvxpy")
     assert len(compiled) == 1
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+@pytest.mark.parametrize("n", [200, 600])
+def test_trend_filters_have_exact_differences(n, order):
+    y = np.sin(np.linspace(0, 9, n)) + np.random.default_rng(0).normal(size=n) / 3
+    problem = cr.Problem(cr.Squared() + lam * cr.Fused(order), intercept=False)
+    fit = problem.solve(sparse.eye_array(n), y, lam=0.002 * (n / 20) ** (order - 1))
+    steps = np.abs(np.diff(fit.coef, order))
+    assert 0 < np.count_nonzero(steps) == np.count_nonzero(steps > 1e-12) < n / 3

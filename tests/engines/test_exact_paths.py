@@ -114,3 +114,14 @@ def test_too_many_knots_are_refused(monkeypatch):
     monkeypatch.setattr(exact, "MOST_CORNERS", 10)
     with pytest.raises(cr.ModelError, match="too many knots"):
         PROBLEMS["lad-lasso"].path(*regression(), exact=True)
+
+
+@pytest.mark.parametrize("name", ["lasso", "lad-lasso", "lad budget"])
+def test_a_sequence_gives_the_range(name):
+    problem, (X, y) = PROBLEMS[name], regression()
+    whole, part = (
+        problem.path(X, y, exact=True, **{problem.parameters[0]: v}) for v in (None, [0.1, 0.4])
+    )
+    inner = whole.values[(whole.values > 0.1) & (whole.values < 0.4)]
+    assert sorted(part.values) == pytest.approx(sorted([0.1, 0.4, *inner]))
+    assert part.at(0.25).objective == pytest.approx(whole.at(0.25).objective)

@@ -157,3 +157,35 @@ def test_overriding_an_expression_drops_the_parents_shortcuts():
 
     expected = 2 * cr.Problem(cr.Absolute()).solve(X, y).objective
     assert cr.Problem(Doubled()).solve(X, y).objective == pytest.approx(expected)
+
+
+def test_overriding_a_constraint_drops_its_interval():
+    class AtLeastOne(cr.NonNegative):
+        def expression(self, b):
+            return super().expression(b - 1)
+
+    expected = cr.Problem(cr.Squared(), [cr.Box(1)]).solve(X, y).objective
+    assert cr.Problem(cr.Squared(), [AtLeastOne()]).solve(X, y).objective == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_penalty_with_a_domain():
+    entropy = cr.Penalty(lambda b: -cp.sum(cp.entr(b)))
+    path = cr.Problem(cr.Squared() + lam * entropy, [cr.SumTo(1)]).path(X, y, points=20)
+    assert path.coefs.min() >= 0 and path.coefs[0] == pytest.approx(1 / 8, abs=0.01)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("unit", [1, 30, 100])
+def test_a_loss_with_an_exponential_tail(unit):
+    problem = cr.Problem(cr.Loss(lambda r: cp.exp(r) - r - 1) + 0.05 * cr.L1())
+    assert problem.solve(X, unit * y).objective == pytest.approx(optimum(problem, X, unit * y))
+
+
+def test_grids_for_smooth_penalties():
+    quartic = cr.Problem(cr.Squared() + lam * cr.Penalty(lambda b: cp.sum(b**4))).path(
+        X, y, points=3
+    )
+    assert quartic.coefs[-1] == pytest.approx(LASSO.solve(X, y, lam=0).coef, abs=0.02)
+    with pytest.raises(cr.ModelError, match="give values"):
+        cr.Problem(cr.Squared() + lam * cr.Penalty(lambda b: cp.sum(cp.exp(b)))).path(X, y)

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cvxreg.arrays import Array, LazyModule, divide
+from cvxreg.engines import shapes
 from cvxreg.engines.active_set.face import Curvature, Face
 from cvxreg.engines.active_set.stack import Boxes, Stack, first_without_boxes
 from cvxreg.engines.base import Settings
@@ -24,7 +25,7 @@ kernel = LazyModule("cvxreg.engines.active_set.kernel")
 
 _ROUNDING = 2e-14
 _SLACK = 1e-11
-#: Dense factors of this many variables are its limit, and a tenth of that its practical one.
+#: It holds dense factors of the variables that no kink of their own holds.
 _MOST_FREE = 4000
 _MOST_FREE_WHEN_FAST = 300
 
@@ -47,7 +48,7 @@ class ActiveSet(Ranging):
         height = max((block.operator.shape[0] for block in program.losses), default=0)
         if max(_unheld(program), min(height, program.width) / 3) > _MOST_FREE_WHEN_FAST:
             return "CVXPY's sparse factors are faster with this many coefficients"
-        return None
+        return shapes.wants_sparse_factors(program)
 
     def __init__(self, program: Program, settings: Settings) -> None:
         super().__init__(program, settings)

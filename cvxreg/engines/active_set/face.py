@@ -32,6 +32,8 @@ class Face:
         self.holders[variables[variables >= 0]] = pieces[variables >= 0]
         self.free = np.flatnonzero(self.holders < 0)
         self.pins = pieces[variables < 0]
+        if not len(self.free):
+            self.pins = self.pins[:0]
         if len(self.pins):
             rows = stack.rows(stack.sources[self.pins])[:, self.free]
             triangle, order = linalg.qr(rows.T, mode="r", pivoting=True)

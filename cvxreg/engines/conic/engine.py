@@ -19,6 +19,7 @@ from cvxreg.program import Kinks, Points, Program
 from cvxreg.program.outliers import clipped
 
 _MOST_OSQP_VARIABLES = 300
+_MOST_HIGHS_ROWS, _MOST_HIGHS_RANK = 5000, 150
 #: Outliers are first pulled in to this many typical residuals.
 _FIRST_REACH = 100.0
 #: A solver's bound cannot tell residuals this small, in typical residuals, from a perfect fit.
@@ -31,7 +32,10 @@ def best_solver(program: Program) -> str:
     if all(f.is_entrywise and f.has_conjugate and not f.is_smooth for f in functions) and not any(
         box.c for function in functions for box in function.boxes
     ):
-        return "highs"
+        # A simplex method falls far behind an interior point as its basis grows.
+        height = max((block.operator.shape[0] for block in program.coupled.values()), default=0)
+        is_small = height <= _MOST_HIGHS_ROWS and min(height, program.width) <= _MOST_HIGHS_RANK
+        return "highs" if is_small else "clarabel"
     is_least_squares = all(block.function.is_quadratic for block in program.coupled.values())
     is_small = program.width <= _MOST_OSQP_VARIABLES and not program.bounds
     return "osqp" if is_least_squares and is_small and program.coupled else "clarabel"
@@ -85,15 +89,27 @@ class Conic(Engine):
         prices = formulation.prices()
         notes: dict[str, Any] = formulation.forces()
         if not fixed.is_provable:
-            rise = (fixed.total(theta[None]) - tamed.program.total(theta[None])).item()
+            rise = (
+                (fixed.total(theta[None]) - tamed.program.total(theta[None])).item()
+                if tamed.sides
+                else 0.0
+            )
             notes["bound"] = rise + self._bound(formulation, outcome)
             if self.settings.is_careful:
                 notes["resolution"] = _RESOLUTION
         if self._kinks is None or self.program.varies:
             self._kinks = find_kinks(fixed)
-        objective = abs(tamed.program.total(theta[None]).item())
+        objective = abs(np.nan_to_num(tamed.program.total(theta[None]).item(), posinf=0))
         noise = self._profile.accuracy * (min(objective, formulation.frame.size) or objective)
-        theta = snap(tamed.program, self._kinks, theta, prices, formulation.frame.spread, noise)
+        theta = snap(
+            tamed.program,
+            self._kinks,
+            theta,
+            prices,
+            formulation.frame.spread,
+            noise,
+            self.settings.failures > 2,
+        )
         duals = formulation.duals()
         return Points.one(
             value, theta, outcome.iterations, duals=duals, multipliers=prices, notes=notes

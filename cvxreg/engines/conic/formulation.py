@@ -48,8 +48,7 @@ class Formulation:
             else:
                 totals[block.constraint].append((block, rescale(function.expression(placeholder))))
 
-        # Solvers are tuned for objectives in which each row counts about 1.
-        rows = max((block.operator.shape[0] for block in program.losses), default=1)
+        rows = frame.rows
         self.size = frame.size / rows or self._typical(totals[None])
         for index, bound in program.bounds.items():
             if index in frame.idle:
@@ -93,7 +92,7 @@ class Formulation:
     def _argument(self, index: int, block: Block) -> tuple[Any, Rescaler]:
         """A placeholder for what the block's term sees, and what puts the real thing there."""
         frame, operator, mirrored = self.frame, block.operator, block.function.mirrored
-        sizes, at_centre = frame.sizes(block), block.operand(frame.centre)
+        sizes, at_centre = frame.operands[index], block.operand(frame.centre)
         placeholder = cp.Variable(len(sizes), value=-at_centre if mirrored else at_centre)
         if isinstance(operator, Selection):
             slopes = operator.scales * frame.spread[operator.columns] / sizes

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxreg.arrays import Array, LazyModule, divide, sparse
-from cvxreg.program import Block, Interval, Program
-
-iterative = LazyModule("scipy.sparse.linalg")
+from cvxreg.arrays import Array, divide, sparse
+from cvxreg.program import Block, Interval, Matrix, Program
+from cvxreg.program.least_norm import least_norm
 
 #: A step of one spread in any variable should cost at most this many objectives.
 _DEAREST_STEP = 10.0
 #: An attempt is trusted to this share of its size, however well it fits.
 _FINEST = 1e-5
+#: A loss that grows by more than this when the residuals double is no power of them.
+_STEEPEST = 1e3
 
 
 @dataclass(frozen=True)
@@ -23,14 +24,16 @@ class Frame:
 
     centre: Array
     spread: Array
-    #: The typical size of a residual.
-    unit: float
+    #: The typical size of each entry of each block's operand.
+    operands: list[Array]
     #: The typical size of the objective, or 0 if the centre does not show it.
     size: float
+    rows: int
     #: The budgets that an earlier attempt was well within, which only cost a solver digits.
     idle: tuple[int, ...]
 
     @classmethod
+    @np.errstate(all="ignore")
     def of(cls, program: Program, attempt: Array | None = None, stretch: float = 1.0) -> Frame:
         """Around an earlier attempt at a fixed program, or else around the empty model.
 
@@ -42,8 +45,7 @@ class Frame:
         if residuals and (attempt is not None or centre.any()):
             typical = np.quantile(np.abs(residuals[0]), 0.9)
             unit = max(typical, _FINEST * unit, _FINEST * np.abs(centre).max())
-        size = abs(program.total(centre[None]).item() - program.least)
-        size = max(size if np.isfinite(size) else 0.0, _bend(program, unit) / 100)
+        size = max(_objective(program, centre), _bend(program, unit) / 100)
         budgets = () if attempt is None else program.bounds.items()
         idle = tuple(
             i for i, bound in budgets if program.total(centre[None], i) < bound - abs(bound) / 100
@@ -51,24 +53,54 @@ class Frame:
         spread = _spread(program, centre, unit, size)
         if attempt is not None:
             spread = np.minimum(spread, _company(program, attempt))
-        return cls(centre, spread, unit, size, idle)
+        # Solvers are tuned for objectives in which each row counts about 1.
+        rows = max((block.operator.shape[0] for block in program.losses), default=1)
+        operands = [
+            np.full(block.operator.shape[0], unit)
+            if block.on_rows
+            else _operand(block, centre, spread, size / rows)
+            for block in program.blocks
+        ]
+        return cls(centre, spread, operands, size, rows, idle)
 
-    def sizes(self, block: Block) -> Array:
-        """The typical size of each entry of a block's operand."""
-        if block.on_rows:
-            return np.full(block.operator.shape[0], self.unit)
-        sizes = block.operator.magnitudes.apply(self.spread)
-        sizes = np.maximum(sizes, np.abs(block.operand(self.centre)))
-        return np.where(sizes > 0, sizes, sizes.max() or 1.0)
+
+def _operand(block: Block, centre: Array, spread: Array, row_size: float) -> Array:
+    """The typical size of each entry of a penalty's or constraint's operand."""
+    sizes = block.operator.magnitudes.apply(spread)
+    if (
+        isinstance(block.operator, Matrix)
+        and block.constraint is None
+        and block.function.boxes
+        and row_size
+    ):
+        # A heavy penalty keeps differences far below the coefficients that they are made from.
+        cost = block.weight * block.function.values(sizes[None])[0] / (_DEAREST_STEP * row_size)
+        sizes = sizes / np.clip(cost, 1, 1 / _FINEST)
+    sizes = np.maximum(sizes, np.abs(block.operand(centre)))
+    return np.where(sizes > 0, sizes, sizes.max() or 1.0)
+
+
+def _objective(program: Program, centre: Array) -> float:
+    """The objective at the centre; or a typical row's, if others are far up an exponential."""
+    for block in program.losses:
+        if block.function.is_entrywise and not block.function.has_conjugate:
+            rows, doubled = block.function.values(np.outer([1, 2], block.operand(centre)))
+            if not abs(doubled.sum()) <= _STEEPEST * abs(rows.sum()) < np.inf:
+                return (
+                    block.weight * len(rows) * float(np.quantile(np.abs(rows), 0.4, method="lower"))
+                )
+    size = abs(program.total(centre[None]).item() - program.least)
+    return size if np.isfinite(size) else 0.0
 
 
 def _bend(program: Program, unit: float) -> float:
-    """What residuals of one unit add to the objective, at a perfect fit."""
+    """What residuals of one unit, on their cheaper side, add to the objective at a perfect fit."""
     total = 0.0
     for block in program.losses:
         if block.function.mirrored and block.constraint is None:
             z = np.outer([unit, -unit, 0], np.ones(block.operator.shape[0]))
-            total += block.weight * block.function.values(z).sum(axis=1) @ [0.5, 0.5, -1]
+            up, down, level = block.function.values(z).sum(axis=1)
+            total += block.weight * (min(up, down) - level)
     return total if np.isfinite(total) else 0.0
 
 
@@ -84,9 +116,7 @@ def _near_constraints(program: Program) -> Array:
             misses.append(miss[miss != 0])
     if not any(map(len, misses)):
         return origin
-    system = sparse.vstack(rows)
-    units = divide(1.0, iterative.norm(system, axis=1))
-    step = iterative.lsmr(system * units[:, None], np.concatenate(misses) * units)[0]
+    step = least_norm(sparse.vstack(rows), np.concatenate(misses))
     return program.coordinates().nearest(origin + step)
 
 
@@ -115,6 +145,9 @@ def _spread(program: Program, centre: Array, unit: float, size: float) -> Array:
             continue
         for _ in range(6):
             excess = np.nan_to_num(block.weight * block.rises(centre, spread) / allowance, posinf=1)
+            if isinstance(block.operator, Matrix) and excess.any():
+                # Differences are cheap when variables move together, however dear each is alone.
+                excess /= max(np.median(excess[excess > 0]), 1)
             if excess.max(initial=0) < 4:
                 break
             spread = spread / np.sqrt(np.maximum(excess, 1))

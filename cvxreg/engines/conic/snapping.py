@@ -61,16 +61,18 @@ def snap(
     prices: dict[int, float],
     spread: Array,
     noise: float,
+    gently: bool,
 ) -> Array:
     """θ on as many kinks as it can reach while its objective rises by at most ``noise``."""
     priced = program.lagrangian(prices)
     theta = program.coordinates().nearest(theta)
     distances = divide(np.abs(kinks.misses(theta)), abs(kinks.matrix) @ spread, np.inf)
     for cut in _cuts(distances):
-        moved = program.coordinates().nearest(kinks.take(distances <= cut).settle(theta, spread))
+        near = kinks.take(distances <= cut)
+        moved = program.bounds_only.nearest(near.settle(theta, spread, gently=True))
         before, after = _lagrangian(priced, np.array([theta, moved]))
         if after <= before + noise and _is_no_less_feasible(program, theta, moved):
-            return moved
+            return moved if gently else program.bounds_only.nearest(near.settle(moved, spread))
     return theta
 
 
@@ -86,7 +88,8 @@ def _cuts(distances: Array) -> Array:
 
 def _lagrangian(priced: Program, stack: Array) -> Array:
     terms = (b.weight * b.value(stack) for b in priced.blocks if not b.function.is_constraint)
-    return sum(terms, np.zeros(len(stack)))
+    # A point just outside a term's domain is worse than any inside.
+    return np.nan_to_num(sum(terms, np.zeros(len(stack))), nan=np.inf, posinf=np.inf)
 
 
 def _is_no_less_feasible(program: Program, theta: Array, moved: Array) -> bool:

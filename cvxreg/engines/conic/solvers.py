@@ -6,6 +6,7 @@ import contextlib
 import io
 import sys
 import threading
+import warnings
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -52,7 +53,11 @@ PROFILES = {
     "scs": Profile({"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 50_000}, [{}], 1e-9),
     # Its quadratic solver can cycle for ever.
     "highs": Profile(
-        _FEASIBLE | {"qp_iteration_limit": 50_000}, [{}], 1e-13, True, {"simplex_strategy": _PRIMAL}
+        _FEASIBLE | {"qp_iteration_limit": 50_000},
+        [{"time_limit": 60.0}],
+        1e-13,
+        True,
+        {"simplex_strategy": _PRIMAL},
     ),
 }
 OTHER = Profile({}, [{}], 1e-8)
@@ -81,7 +86,9 @@ class _Muffled(io.TextIOBase):
 
 def solve(problem: Any, solver: str, options: dict[str, Any], warm: bool) -> Outcome:
     """Solve without warnings or printing, and leave the values in the problem's variables."""
-    with LOCK:
+    with LOCK, warnings.catch_warnings():
+        # The certificate judges the term as written, so CVXPY's approximations need no remark.
+        warnings.filterwarnings("ignore", ".*approximated")
         try:
             data, chain, inverse = problem.get_problem_data(
                 solver.upper(), enforce_dpp=True, solver_opts=dict(options)

@@ -18,7 +18,7 @@ kernel = LazyModule("cvxreg.engines.homotopy.kernel")
 _ABOVE_ALL = 1e300
 _KNOTS_PER_CALL = 128
 #: With more rows and more columns than this, knots cost more than coordinate descent does.
-_MOST_ACTIVE = 700
+_MOST_ACTIVE = 800
 
 
 class Homotopy(ExactEngine):

@@ -46,6 +46,10 @@ class Simplex(Ranging):
                 return f"it cannot sweep where {block.label} has its kink"
         return shapes.not_weighted_l1(fixed) or shapes.too_sparse(fixed)
 
+    @classmethod
+    def is_outrun(cls, program: Program) -> str | None:
+        return shapes.wants_sparse_factors(program)
+
     def __init__(self, program: Program, settings: Settings) -> None:
         super().__init__(program, settings)
         self._loss_changes = program.varies or any(block.is_swept for block in program.losses)
