@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxreg.arrays import Array, LazyModule, divide, sparse
+from cvxreg.arrays import Array, LazyModule, sparse
 from cvxreg.program.blocks import Program
 from cvxreg.program.least_norm import least_norm
 from cvxreg.program.operators import Selection
@@ -116,48 +116,28 @@ class Kinks(NamedTuple):
         whole = matrix.data / units[matrix.indices]
         if (whole != np.round(whole)).any() or np.abs(whole).max() > 1000:
             return
+        true = theta * np.where(units < np.inf, units, 0)
         # On this grid, every partial sum of a row is exact.
-        largest = (
-            np.abs(theta[columns] * units[columns]).max()
-            * np.add.reduceat(np.abs(whole), matrix.indptr[:-1]).max()
-        )
-        grid = np.ldexp(1.0, np.frexp(largest)[1] - 53) / units
-        exact, loose = theta.copy(), columns[~pinned[columns]]
-        exact[loose] = np.round(theta[loose] / grid[loose]) * grid[loose]
-        for lever, rows in self._runs(pinned):
-            # Rounding grows along a run, so aim it, by its last free variable, back at θ.
-            response = np.zeros(len(theta))
-            response[lever] = 1.0
-            self._substitute(rows, response, 0.0)
-            self._substitute(rows, exact, 1.0)
-            if lever:
-                aim = divide(response @ (theta - exact), response @ response)
-                exact += np.round(aim / grid[lever]) * grid[lever] * response
-        if np.abs(exact - theta).max() <= _MOST_DRIFT * np.abs(theta).max():
-            theta[:] = exact
-
-    def _runs(self, pinned: Array) -> list[tuple[list[int], list[tuple[int, int]]]]:
-        """Each free variable that starts a run, and the (row, entry) pairs that it decides."""
-        runs: list[tuple[list[int], list[tuple[int, int]]]] = [([], [])]
-        known, starts, members = (
-            pinned.tolist(),
-            self.matrix.indptr.tolist(),
-            self.matrix.indices.tolist(),
-        )
-        for row in range(len(self.places)):
-            unknown = [e for e in range(starts[row], starts[row + 1]) if not known[members[e]]]
-            if len(unknown) > 1:
-                runs.append(([members[unknown[-2]]], []))
-            runs[-1][1].extend((row, entry) for entry in unknown[-1:])
-            for entry in unknown:
-                known[members[entry]] = True
-        return runs
-
-    def _substitute(self, rows: list[tuple[int, int]], x: Array, share: float) -> None:
-        """Solve each row for one entry's variable, with this share of its right side."""
-        starts, members, data = self.matrix.indptr, self.matrix.indices, self.matrix.data
-        for row, entry in rows:
-            span = slice(starts[row], starts[row + 1])
-            x[members[entry]] -= (data[span] @ x[members[span]] - share * self.places[row]) / data[
-                entry
-            ]
+        largest = np.abs(true).max() * np.add.reduceat(np.abs(whole), matrix.indptr[:-1]).max()
+        grid = np.ldexp(1.0, np.frexp(largest)[1] - 53)
+        exact, known = true.copy(), pinned.copy()
+        settled: list[int] = []
+        for row, place in enumerate(self.places):
+            span = slice(*matrix.indptr[row : row + 2])
+            members, stencil = matrix.indices[span], whole[span]
+            unknown = np.flatnonzero(~known[members])
+            for j in members[unknown[:-1]]:
+                # Carry the rounding smoothly through a knot. Dropping it would add a kink.
+                before = settled[1 - len(stencil) :]
+                if len(before) == len(stencil) - 1:
+                    exact[j] -= stencil[:-1] @ (exact[before] - true[before]) / stencil[-1]
+                exact[j] = np.round(exact[j] / grid) * grid
+                settled.append(j)
+            for last in unknown[-1:]:
+                exact[members[last]] = 0.0
+                exact[members[last]] = (place - stencil @ exact[members]) / stencil[last] + 0.0
+                settled.append(members[last])
+            known[members] = True
+        moved = exact[columns] / units[columns]
+        if np.abs(moved - theta[columns]).max() <= _MOST_DRIFT * np.abs(theta).max():
+            theta[columns] = moved
