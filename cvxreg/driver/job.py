@@ -16,6 +16,7 @@ from cvxreg.driver import exact, extremes, grids
 from cvxreg.driver.request import MOST_POINTS, Request
 from cvxreg.driver.solver import Solved, Solver
 from cvxreg.engines import select
+from cvxreg.engines.select_exact import exact_engines
 from cvxreg.errors import ModelError, NotConverged
 from cvxreg.params import names_in
 from cvxreg.program import Program, Scaling, Statement, bind
@@ -51,16 +52,11 @@ class Job:
     def of(cls, statement: Statement, design: Design, request: Request, problem: Any = None) -> Job:
         """Bind the terms. ``problem`` is only recorded in the results."""
         keep_scratch_mapped()
-        typical = (
-            0.5
-            if request.values is None
-            else float(np.sort(request.values)[(len(request.values) - 1) // 2])
-        )
+        values = np.array([0.5]) if request.values is None else np.sort(request.values)
+        typical = float(values[(len(values) - 1) // 2])
         sample = {request.parameter: typical} if request.parameter else {}
-        pilot, keep_rows = (
-            pilot_on(statement, design, request),
-            select.needs_rows(request.settings.solver),
-        )
+        pilot = pilot_on(statement, design, request)
+        keep_rows = select.needs_rows(request.settings.solver)
         program, scaling = bind(
             statement, design, request.fixed, sample, pilot, keep_rows=keep_rows
         )
@@ -94,7 +90,7 @@ class Job:
         return self._path(self.solve(grid.values, grid.null, progress))
 
     def exact_path(self, progress: bool | None = False) -> Path:
-        engines = select.exact_engines(self.program, self.typical, self.request.settings)
+        engines = exact_engines(self.program, self.typical, self.request.settings)
         exact.check_size(self.program, self.typical)
         solver = self._solver(self.program)
         for engine in engines:
@@ -136,11 +132,8 @@ class Job:
 
     def _solver(self, program: Program) -> Solver:
         def describe(solved: Solved) -> Fit:
-            swept = (
-                {self.request.parameter: solved.points.values.item()}
-                if self.request.parameter
-                else {}
-            )
+            name, value = self.request.parameter, solved.points.values.item()
+            swept = {name: value} if name else {}
             table = self._tabulate([solved], Progress("", None, False))
             return Fit.of(table, 0, self.model, {**self.request.fixed, **swept})
 

@@ -79,10 +79,9 @@ class Ladder:
 
     def bottom(self, top: Top, weight: float, share: float) -> float:
         """This weight, or a lower one where the penalty's term is this share of the null loss."""
+        small = share * self.loss(top.theta)
         for _ in range(_MOST_RUNGS):
-            if weight * (self.penalty(self.solver.one(weight)) - self.least) <= share * self.loss(
-                top.theta
-            ):
+            if weight * (self.penalty(self.solver.one(weight)) - self.least) <= small:
                 break
             weight /= 10
         return weight

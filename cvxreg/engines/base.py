@@ -81,6 +81,6 @@ class ExactEngine(Engine):
 
 def stack_height(program: Program) -> int:
     """How many points of this program make a stack."""
-    # The certificate makes about twice as many arrays of rows as of variables.
-    size = program.width + 2 * sum(block.operator.shape[0] for block in program.coupled.values())
+    # The certificate makes about three times as many arrays of rows as of variables.
+    size = program.width + 3 * sum(block.operator.shape[0] for block in program.losses)
     return max(1, STACK_ENTRIES // max(size, 1))

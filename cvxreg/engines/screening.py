@@ -12,7 +12,7 @@ ROUND = 0.7
 #: would need. It started with far less, so it cannot well have entered and left in between.
 #: If one did, the certificate fails, and the second attempt screens nothing.
 MARGIN = 0.98
-FEWEST, _PER_ACTIVE = 300, 2.5
+FEWEST, _PER_ACTIVE, _MOST_IN_LINE = 300, 1.5, 900
 
 
 def strains(pull: Array, left: Array, right: Array) -> Array:
@@ -24,7 +24,8 @@ def strains(pull: Array, left: Array, right: Array) -> Array:
 
 def shortlist(strain: Array, active: Array) -> Array:
     """A mask of the active variables, and of those next in line; all of them, if that is most."""
-    count = FEWEST + int(_PER_ACTIVE * np.count_nonzero(active))
+    size = np.count_nonzero(active)
+    count = FEWEST + size + min(int(_PER_ACTIVE * size), _MOST_IN_LINE)
     if 1.5 * count > len(strain):
         return np.ones(len(strain), dtype=bool)
     return active | (strain >= np.partition(strain, -count)[-count])

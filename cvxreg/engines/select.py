@@ -8,20 +8,17 @@ from typing import NamedTuple
 
 from cvxreg.arrays import cp
 from cvxreg.engines.active_set import ActiveSet
-from cvxreg.engines.active_set.stack import why_curved
-from cvxreg.engines.base import Engine, ExactEngine, Settings
+from cvxreg.engines.base import Engine, Settings
 from cvxreg.engines.boosting import Boosting
 from cvxreg.engines.budget import Budgeted
 from cvxreg.engines.conic import Conic
 from cvxreg.engines.descent import Descent
 from cvxreg.engines.homotopy import Homotopy
-from cvxreg.engines.lifted import Lifted
 from cvxreg.engines.network import Network
 from cvxreg.engines.simplex import Simplex
 from cvxreg.errors import ModelError, suggestion
 from cvxreg.program import Program
-from cvxreg.program.lifting import Lifting, why_not_liftable
-from cvxreg.program.pricing import budget_as_price, line_of, sweeps_only_bounds
+from cvxreg.program.pricing import budget_as_price
 
 #: What "auto" tries, fastest first.
 AUTOMATIC: tuple[type[Engine], ...] = (Homotopy, Simplex, Descent, ActiveSet, Conic)
@@ -99,44 +96,6 @@ def chain(program: Program, solver: str, typical: float) -> Iterator[Choice]:
 
 def needs_rows(solver: str) -> bool:
     return _BY_NAME.get(solver, Conic).needs_rows
-
-
-def exact_engines(program: Program, typical: float, settings: Settings) -> Iterator[ExactEngine]:
-    """The engines to try for an exact path, or a ModelError that says why there is none."""
-    lines = [line_of(bound) for bound in program.bounds.values()]
-    is_priced = len(lines) == 1 and sweeps_only_bounds(program) and bool(lines[0] and lines[0][1])
-    is_lifted = bool(lines) and not is_priced
-    reason = why_not_liftable(program) if is_lifted else None
-    straight = program
-    if is_priced:
-        straight = budget_as_price(program, next(iter(program.bounds)))
-    elif is_lifted and not reason:
-        straight = Lifting.of(program).program
-    if reason := reason or why_curved(straight, typical):
-        raise ModelError(
-            f"There is no exact path, since {reason}. Leave out exact=True for a grid."
-        )
-
-    able = [ActiveSet] if is_lifted else [e for e in AUTOMATIC if issubclass(e, ExactEngine)]
-    if settings.solver not in ("auto", *(engine.name for engine in able)):
-        names = ", ".join(repr(engine.name) for engine in able)
-        raise ModelError(
-            f"solver={settings.solver!r} cannot follow this exact path. Use 'auto', or {names}."
-        )
-    named = [engine for engine in able if settings.solver in ("auto", engine.name)]
-    reasons = {engine: engine.declines(straight, typical) for engine in named}
-    if all(reasons.values()):
-        raise ModelError(
-            f"solver={settings.solver!r} cannot follow this exact path: {reasons[named[-1]]}."
-        )
-    return (
-        Budgeted(engine, program, how)
-        if is_priced
-        else (Lifted if is_lifted else engine)(program, how)
-        for engine in named
-        if not reasons[engine]
-        for how in (settings, replace(settings, failures=1))
-    )
 
 
 def verdicts(program: Program, typical: float) -> dict[str, str | None]:

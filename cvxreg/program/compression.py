@@ -20,7 +20,6 @@ _LEAST_PIVOT = 1e-6
 _NULL = 1e-12
 _MOST_SPARSE_COLUMNS = 200
 _MOST_OFF_CENTRE = 3e3
-_CACHED_ENTRIES = 1 << 20
 
 
 def is_worthwhile(design: Design) -> bool:
@@ -84,9 +83,7 @@ class _Rows:
     def gram_in_place(self) -> tuple[Array, Array]:
         X, centres, (n, p) = self.X, self.centres, self.X.shape
         gram, level = np.zeros((self.width,) * 2), self.target.sum() / n
-        for rows in slices(n, max(768, _CACHED_ENTRIES // p)):
-            gram[:p, :p] += X[rows].T @ X[rows]
-            gram[-1, :p] += self.target[rows] @ X[rows]
+        gram[:p, :p], gram[-1, :p] = X.T @ X, self.target @ X
         gram /= n
         gram[-1, -1] = self.target @ self.target / n
         if self.width > p + 1:
@@ -100,13 +97,10 @@ class _Rows:
         """‖M · combinations‖², from the rows themselves, for combinations without the target."""
         if not in_place:
             return self.common_weight * sum(np.vdot(part := c @ combinations, part) for c in self)
-        (n, p), total = self.X.shape, 0.0
+        n, p = self.X.shape
         constants = combinations[p:-1].sum(axis=0) - self.centres @ combinations[:p]
-        for rows in slices(n, max(768, _CACHED_ENTRIES // p)):
-            part = np.array([self.X[rows] @ mix for mix in combinations[:p].T])
-            part += constants[:, None]
-            total += np.vdot(part, part)
-        return total / n
+        mixed = (self.X @ mix + c for mix, c in zip(combinations[:p].T, constants, strict=True))
+        return sum(rows @ rows for rows in mixed) / n
 
 
 def _cholesky(gram: Array, sizes: Array, rows: _Rows, in_place: bool) -> Array | None:

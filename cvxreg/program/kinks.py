@@ -23,6 +23,8 @@ class Kinks(NamedTuple):
 
     matrix: Any
     places: Array
+    #: For each variable, its least entry in a row of differences: the step of its coefficient.
+    units: Any = None
 
     @classmethod
     def join(cls, parts: Sequence[Kinks], width: int) -> Kinks:
@@ -30,7 +32,10 @@ class Kinks(NamedTuple):
         matrix = sparse.csr_array(sparse.vstack(matrices))
         matrix.eliminate_zeros()
         matrix.sort_indices()
-        return cls(matrix, np.concatenate([np.empty(0), *(part.places for part in parts)]))
+        coupling, units = matrix[np.flatnonzero(np.diff(matrix.indptr) > 1)], np.full(width, np.inf)
+        np.minimum.at(units, coupling.indices, np.abs(coupling.data))
+        places = np.concatenate([np.empty(0), *(part.places for part in parts)])
+        return cls(matrix, places, np.exp2(np.floor(np.log2(units))))
 
     @classmethod
     def of_variables(cls, program: Program) -> Kinks:
@@ -61,7 +66,7 @@ class Kinks(NamedTuple):
         return cls.join(parts, program.width)
 
     def take(self, rows: Array) -> Kinks:
-        return Kinks(self.matrix[np.flatnonzero(rows)], self.places[rows])
+        return Kinks(self.matrix[np.flatnonzero(rows)], self.places[rows], self.units)
 
     def misses(self, theta: Array) -> Array:
         return self.matrix @ theta - self.places
@@ -109,14 +114,11 @@ class Kinks(NamedTuple):
 
     def _extend_runs(self, theta: Array, pinned: Array) -> None:
         """Round to a common binary grid, and then solve each row exactly for its last variable."""
-        matrix = self.matrix
-        columns, units = np.unique(matrix.indices), np.full(len(theta), np.inf)
-        np.minimum.at(units, matrix.indices, np.abs(matrix.data))
-        units = np.exp2(np.floor(np.log2(units)))
+        matrix, units, columns = self.matrix, self.units, np.unique(self.matrix.indices)
         whole = matrix.data / units[matrix.indices]
         if (whole != np.round(whole)).any() or np.abs(whole).max() > 1000:
             return
-        true = theta * np.where(units < np.inf, units, 0)
+        true = np.bincount(columns, theta[columns] * units[columns], len(theta))
         # On this grid, every partial sum of a row is exact.
         largest = np.abs(true).max() * np.add.reduceat(np.abs(whole), matrix.indptr[:-1]).max()
         grid = np.ldexp(1.0, np.frexp(largest)[1] - 53)

@@ -47,9 +47,14 @@ class Clipped(NamedTuple):
         """The original objective, less a perfect fit's and less the outliers' distance."""
         if self.is_faithful(theta):
             return self.program.total(theta[None]).item() - self.program.least
-        stack = np.array([theta, self.program.origin])
-        rise = self.original.total(stack) @ [1, -1]
-        return rise + self.program.total(stack[1:]).item() - self.program.least
+        whole = self.original.total(theta[None]).item()
+        return whole - self.distance(self.program.origin) - self.program.least
+
+    def distance(self, theta: Array) -> float:
+        """How much the outliers add to the objective by being further out than ``reach``."""
+        if not self.sides:
+            return 0.0
+        return (self.original.total(theta[None]) - self.program.total(theta[None])).item()
 
 
 def clipped(program: Program, units: float, centre: Array | None = None) -> Clipped:

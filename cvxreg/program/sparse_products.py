@@ -12,22 +12,20 @@ from cvxreg.compiled import kernel
 
 def stack_times(stack: Array, matrix: Any) -> Array:
     """``stack @ matrix`` for a CSC matrix."""
-    out, eight = np.empty((len(stack) + 7, matrix.shape[1])), np.zeros((matrix.shape[0], 8))
+    out, four = np.empty((len(stack) + 3, matrix.shape[1])), np.zeros((matrix.shape[0], 4))
     structure = matrix.indices.astype(np.uint32), matrix.indptr.astype(np.uintp)
-    for rows in slices(len(stack), 8):
-        eight[:, : rows.stop - rows.start] = stack[rows].T
-        _eight_times(eight, matrix.data, *structure, out[rows.start : rows.start + 8])
+    for rows in slices(len(stack), 4):
+        four[:, : rows.stop - rows.start] = stack[rows].T
+        _four_times(four, matrix.data, *structure, out[rows.start : rows.start + 4])
     return out[: len(stack)]
 
 
 @kernel
-def _eight_times(u: Array, data: Array, indices: Array, starts: Array, out: Array) -> None:
-    """Eight sums fit in registers, and their eight factors in one line of the cache."""
+def _four_times(u: Array, data: Array, indices: Array, starts: Array, out: Array) -> None:
+    """Four sums fit in registers, and four points' slopes in the cache."""
     for j in range(len(starts) - 1):
-        a = b = c = d = e = f = g = h = 0.0
+        a = b = c = d = 0.0
         for entry in range(starts[j], starts[j + 1]):
             i, x = indices[entry], data[entry]
             a, b, c, d = a + x * u[i, 0], b + x * u[i, 1], c + x * u[i, 2], d + x * u[i, 3]
-            e, f, g, h = e + x * u[i, 4], f + x * u[i, 5], g + x * u[i, 6], h + x * u[i, 7]
         out[0, j], out[1, j], out[2, j], out[3, j] = a, b, c, d
-        out[4, j], out[5, j], out[6, j], out[7, j] = e, f, g, h

@@ -23,7 +23,7 @@ def resolve_groups(groups: Any, columns: Columns, chosen: Array) -> tuple[Array,
         raise ModelError(f"The groups of GroupL2 must be labels or lists, not {groups!r}.")
     elif isinstance(groups, Mapping):
         members = _from_mapping(groups, schema)
-    elif any(np.iterable(entry) and not isinstance(entry, str) for entry in _plain(groups)):
+    elif any(hasattr(entry, "__iter__") and not isinstance(entry, str) for entry in _plain(groups)):
         members = [np.unique(schema.positions(entry)) for entry in groups]
     else:
         members = _from_labels(_plain(groups), chosen, schema.width)

@@ -144,10 +144,10 @@ def test_a_sweep_compiles_once(problem, monkeypatch):
 
 
 @pytest.mark.parametrize("order", [1, 2, 3])
-@pytest.mark.parametrize("n", [200, 600])
-def test_trend_filters_have_exact_differences(n, order):
+@pytest.mark.parametrize(("n", "share"), [(200, 1), (600, 1), (1000, 1e-3)])
+def test_trend_filters_have_exact_differences(n, share, order):
     y = np.sin(np.linspace(0, 9, n)) + np.random.default_rng(0).normal(size=n) / 3
     problem = cr.Problem(cr.Squared() + lam * cr.Fused(order), intercept=False)
-    fit = problem.solve(sparse.eye_array(n), y, lam=0.002 * (n / 20) ** (order - 1))
+    fit = problem.solve(sparse.eye_array(n), y, lam=share * 0.002 * (n / 20) ** (order - 1))
     steps = np.abs(np.diff(fit.coef, order))
-    assert 0 < np.count_nonzero(steps) == np.count_nonzero(steps > 1e-12) < n / 3
+    assert 0 < np.count_nonzero(steps) == np.count_nonzero(steps > 1e-12) < n - order

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cvxreg.arrays import Array, cp
+from cvxreg.certificate.primal import RESOLUTION
 from cvxreg.engines.base import Engine, Settings
 from cvxreg.engines.conic import solvers
 from cvxreg.engines.conic.formulation import Formulation
@@ -29,9 +30,8 @@ _RESOLUTION = 1e-5
 def best_solver(program: Program) -> str:
     """Of the solvers that are accurate on a fixed program, the one whose warm start saves most."""
     functions = [block.function for block in program.blocks]
-    if all(f.is_entrywise and f.has_conjugate and not f.is_smooth for f in functions) and not any(
-        box.c for function in functions for box in function.boxes
-    ):
+    is_pieced = all(f.is_entrywise and f.has_conjugate and not f.is_smooth for f in functions)
+    if is_pieced and not any(box.c for function in functions for box in function.boxes):
         # A simplex method falls far behind an interior point as its basis grows.
         height = max((block.operator.shape[0] for block in program.coupled.values()), default=0)
         is_small = height <= _MOST_HIGHS_ROWS and min(height, program.width) <= _MOST_HIGHS_RANK
@@ -86,34 +86,25 @@ class Conic(Engine):
                 break
             self._reach, self._formulation = self._reach * 100, None
 
-        prices = formulation.prices()
+        prices, duals = formulation.prices(), formulation.duals()
         notes: dict[str, Any] = formulation.forces()
         if not fixed.is_provable:
-            rise = (
-                (fixed.total(theta[None]) - tamed.program.total(theta[None])).item()
-                if tamed.sides
-                else 0.0
-            )
-            notes["bound"] = rise + self._bound(formulation, outcome)
-            if self.settings.is_careful:
-                notes["resolution"] = _RESOLUTION
-        if self._kinks is None or self.program.varies:
-            self._kinks = find_kinks(fixed)
-        objective = abs(np.nan_to_num(tamed.program.total(theta[None]).item(), posinf=0))
-        noise = self._profile.accuracy * (min(objective, formulation.frame.size) or objective)
-        theta = snap(
-            tamed.program,
-            self._kinks,
-            theta,
-            prices,
-            formulation.frame.spread,
-            noise,
-            self.settings.failures > 2,
-        )
-        duals = formulation.duals()
+            notes["bound"] = self._bound(formulation, outcome) + tamed.distance(theta)
+            notes["resolution"] = _RESOLUTION if self.settings.is_careful else RESOLUTION
+        theta = self._snapped(tamed.program, theta, prices, formulation.frame)
         return Points.one(
             value, theta, outcome.iterations, duals=duals, multipliers=prices, notes=notes
         )
+
+    def _snapped(
+        self, fixed: Program, theta: Array, prices: dict[int, float], frame: Frame
+    ) -> Array:
+        if self._kinks is None or self.program.varies:
+            self._kinks = find_kinks(fixed)
+        objective = abs(np.nan_to_num(fixed.total(theta[None]).item(), posinf=0))
+        noise = self._profile.accuracy * (min(objective, frame.size) or objective)
+        gently = self.settings.failures > 2
+        return snap(fixed, self._kinks, theta, prices, frame.spread, noise, gently)
 
     @property
     def _profile(self) -> solvers.Profile:
@@ -172,9 +163,6 @@ class Conic(Engine):
         """A lower bound on the optimum from a cone solver: no solver's status is proof."""
         if outcome.bound is None:
             problem = cp.Problem(formulation.problem.objective, formulation.problem.constraints)
-            duals = [(c, c.dual_value) for c in problem.constraints]
             options = dict(solvers.PROFILES["clarabel"].options)
             outcome = solvers.solve(problem, "clarabel", options, warm=False)
-            for constraint, dual in duals:
-                constraint.save_dual_value(dual)
         return -np.inf if outcome.bound is None else outcome.bound * formulation.size

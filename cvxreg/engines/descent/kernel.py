@@ -14,7 +14,7 @@ from cvxreg.engines.descent.columns import apply
 from cvxreg.engines.descent.layout import Form, Penalty
 
 #: Passes between two extrapolations.
-PASSES = 6
+PASSES = 8
 
 
 @part

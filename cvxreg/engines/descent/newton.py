@@ -161,7 +161,7 @@ class WorkingSet:
     def _tolerances(self, quadratic: Quadratic, size: float) -> Array:
         """How far each gradient may be off, for a duality gap well inside the aim."""
         ridged = 1e-3 * np.sqrt(self.aim * size / len(self.members) * self._penalty.ridge)
-        held = np.maximum(self.aim / 3 * self._penalty.grips, ridged)
+        held = np.maximum(self.aim / 2 * self._penalty.grips, ridged)
         stiffest = quadratic.diagonal.max()
         free = held[held > 0].min(initial=1e-3 * self.aim * np.sqrt(size * stiffest))
         rounding = 1e-14 * np.sqrt(size * stiffest) + 1e-15 * np.abs(self.theta).max() * stiffest

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cvxreg.arrays import Array, dense, slices
+from cvxreg.arrays import Array, LazyModule, dense, slices
 from cvxreg.engines import shapes
 from cvxreg.engines.base import Settings, stack_height
 from cvxreg.engines.ranging import Extension, Ranging
 from cvxreg.engines.simplex import tall
-from cvxreg.engines.simplex.tall import kernel
 from cvxreg.engines.simplex.vertex import STALE, Rows, Vertex
 from cvxreg.engines.ties import nudges
 from cvxreg.program import Points, Program
+
+basis = LazyModule("cvxreg.engines.simplex.basis")
 
 #: Ctrl-C and the progress bar get a turn at least this often, in points.
 _MOST_POINTS_AT_ONCE = 100
@@ -105,7 +106,7 @@ class Simplex(Ranging):
                     theta[k] = np.nan
                 else:
                     steps[k] = taken
-                    kernel.read(rows, self.vertex, left, right, theta[k], u[k], pull)
+                    basis.read(rows, self.vertex, left, right, theta[k], u[k], pull)
             points = Points(values[run], theta, steps, self._shared(values[run.start], rows, u))
             yield from (points[k : k + 1] for k in range(count)) if points.has_failed else [points]
 
@@ -128,7 +129,7 @@ class Simplex(Ranging):
         rows, vertex = self._rows_at(value), self.vertex
         (left,), (right,) = self._slopes_at(np.array([value]))
         theta, u, pull = np.zeros(len(left)), np.empty(len(vertex.z)), np.empty(len(left))
-        kernel.read(rows, vertex, left, right, theta, u, pull)
+        basis.read(rows, vertex, left, right, theta, u, pull)
         pinned, idle = vertex.pinned[: vertex.size], vertex.signs == 0
         margins = np.concatenate(
             [
