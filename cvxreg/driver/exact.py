@@ -13,7 +13,6 @@ from cvxreg.driver.lambda_max import Ladder
 from cvxreg.driver.solver import Solved, Solver, stacked
 from cvxreg.engines.base import ExactEngine, stack_height
 from cvxreg.engines.budget import Budgeted
-from cvxreg.engines.ranging import is_same
 from cvxreg.errors import ModelError, NotConverged
 from cvxreg.program import Points, Program, Scaling
 from cvxreg.program.pricing import budget_as_price
@@ -26,6 +25,8 @@ MOST_CORNERS = 200_000
 MOST_COEFFICIENTS = 1 << 27
 #: τ stops this short of 0 and 1, where the problem is not defined.
 _EDGE = 1e-6
+#: Points this close, beside the largest coefficient, are the same point.
+_SAME = 1e-9
 
 
 def check_size(program: Program, typical: float) -> None:
@@ -92,6 +93,12 @@ def _lost(program: Program, value: float) -> NotConverged:
     )
 
 
+def _is_same(first: Array, second: Array, unit: float) -> Array:
+    """Whether two points, or two stacks row by row, differ only by rounding."""
+    size = np.abs(first).max(axis=-1, initial=unit / 100)
+    return np.abs(first - second).max(axis=-1, initial=0) <= _SAME * size
+
+
 def _essential(stacks: Iterable[Solved], program: Program, trim: bool) -> Iterator[Solved]:
     """Leave out each corner that repeats another, or that θ stands still on both sides of."""
     most = min(MOST_CORNERS, MOST_COEFFICIENTS // max(program.width, 1))
@@ -99,7 +106,7 @@ def _essential(stacks: Iterable[Solved], program: Program, trim: bool) -> Iterat
     was_still, count = trim, 0
     for solved in stacks:
         points = solved.points
-        is_still = is_same(points.theta[1:], points.theta[:-1], program.unit)
+        is_still = _is_same(points.theta[1:], points.theta[:-1], program.unit)
         is_repeat = is_still.copy()
         for along in (points.values, *points.multipliers.values()):
             is_repeat &= np.abs(np.diff(along)) <= 1e-9 * np.abs(along[1:])

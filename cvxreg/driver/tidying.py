@@ -58,9 +58,7 @@ def _within_budget(program: Program, index: int, theta: Array) -> Array:
     if (spend <= allowed).all():
         return theta
     bounds = program.bounds_only
-    touched = sum(
-        block.operator.magnitudes.adjoint(np.ones(block.operator.shape[0])) for block in blocks
-    )
+    touched = sum(block.reach for block in blocks)
     is_held = (theta == bounds.lower) | (theta == bounds.upper) | (touched == 0)
     anchor = np.where(is_held & ((bound > 0)[:, None] | (touched == 0)), theta, program.origin)
     least = program.total(anchor, index)

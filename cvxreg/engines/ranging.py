@@ -17,8 +17,6 @@ from cvxreg.program import Points
 
 #: The next piece is sought this far past a knot, as a share of the way that is left.
 _NUDGE = 1e-9
-#: Points this close, beside the largest coefficient, are the same point.
-SAME = 1e-9
 
 
 class Extension(NamedTuple):
@@ -63,12 +61,6 @@ class Ranging(ExactEngine):
                 nudge, steps = _NUDGE, 0
             probe = knot + nudge * (end - knot)
         yield Points.failed(probe, self.program.width)
-
-
-def is_same(first: Array, second: Array, unit: float) -> Array:
-    """Whether two points, or two stacks row by row, differ only by rounding."""
-    size = np.abs(first).max(axis=-1, initial=unit / 100)
-    return np.abs(first - second).max(axis=-1, initial=0) <= SAME * size
 
 
 class _Piece(NamedTuple):

@@ -70,6 +70,11 @@ class Block:
             z -= self.target
         return z
 
+    @property
+    def reach(self) -> Array:
+        """How far each variable moves the operand, summed over its entries."""
+        return self.operator.magnitudes.adjoint(np.ones(self.operator.shape[0]))
+
     def sizes(self, theta: Array) -> Array:
         """What the operand would be if nothing in it cancelled, to judge rounding by."""
         return self.operator.magnitudes.apply(np.abs(theta))
@@ -95,7 +100,7 @@ class Block:
         """How much the function changes when each variable alone takes its step; 0 if not tried."""
         if (own := self.coordinates) is not None:
             return np.abs(own.values(centre + steps) - own.values(centre))
-        reach = self.operator.magnitudes.adjoint(np.ones(self.operator.shape[0])) * steps
+        reach = self.reach * steps
         ranked = np.argsort(reach)[np.count_nonzero(reach == 0) :]
         tried = ranked[
             np.unique(np.linspace(0, len(ranked) - 1, _MOST_PROBES).astype(int))[: len(ranked)]

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cvxreg.arrays import Array, LazyModule, divide
+from cvxreg.arrays import Array, LazyModule, divide, within
 from cvxreg.engines import shapes
 from cvxreg.engines.active_set.face import Curvature, Face
 from cvxreg.engines.active_set.stack import Boxes, Stack, first_without_boxes
@@ -183,7 +183,7 @@ class ActiveSet(Ranging):
     def _release_worst(self, boxes: Boxes, gradient: Array, noise: Array) -> bool:
         """Release a pin whose multiplier is outside its box, and add its slope to the gradient."""
         stack, pinned, forces = self.stack, self.face.pinned, self.face.forces(gradient)
-        held = np.minimum(np.maximum(forces, boxes.lower[pinned]), boxes.upper[pinned])
+        held = within(forces, boxes.lower[pinned], boxes.upper[pinned])
         excess = np.abs(forces - held) - _SLACK * np.abs(held)
         if not len(excess) or excess.max() <= 10 * noise.min():
             return False
@@ -222,12 +222,12 @@ class ActiveSet(Ranging):
         beyond = np.where(self._boxes.lower < self._boxes.upper, sides * (z - edge), 0.0)[
             ~is_inside
         ]
-        within = np.concatenate(
+        inside = np.concatenate(
             [(u - boxes.lower)[is_inside], (boxes.upper - u)[is_inside], [-fall]]
         )
         sizes = np.abs(theta).max(initial=self.program.unit / 100), self._noise(u).min()
-        noise = np.repeat([1e-12 * sizes[0], 10 * sizes[1]], [len(beyond), len(within)])
-        return Extension(theta, self.stack.duals(u), np.concatenate([beyond, within]), noise)
+        noise = np.repeat([1e-12 * sizes[0], 10 * sizes[1]], [len(beyond), len(inside)])
+        return Extension(theta, self.stack.duals(u), np.concatenate([beyond, inside]), noise)
 
 
 def _unheld(program: Program) -> int:

@@ -125,8 +125,7 @@ def _company(program: Program, attempt: Array) -> Array:
     limits = np.full(program.width, np.inf)
     for block in program.coupled.values():
         if not block.on_rows and (largest := block.sizes(attempt).max()) > 0:
-            reach = block.operator.magnitudes.adjoint(np.ones(block.operator.shape[0]))
-            limits = np.minimum(limits, divide(_DEAREST_STEP * largest, reach, np.inf))
+            limits = np.minimum(limits, divide(_DEAREST_STEP * largest, block.reach, np.inf))
     return limits
 
 

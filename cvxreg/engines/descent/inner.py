@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from cvxreg.arrays import Array, LazyModule, divide
+from cvxreg.arrays import Array, LazyModule, divide, within
 from cvxreg.engines.descent.layout import Penalty
 from cvxreg.engines.descent.quadratic import Quadratic, products
 from cvxreg.engines.newton import newton_step
@@ -52,7 +52,7 @@ class Inner:
             theta[free] -= self.quadratic.gradient(self.state, free) / self.quadratic.diagonal[free]
         elif len(free):
             theta += self._direction(free)[0]
-        theta[free] = np.minimum(np.maximum(theta[free], p.lower[free]), p.upper[free])
+        theta[free] = within(theta[free], p.lower[free], p.upper[free])
 
     def _accept(self, proposal: Array) -> bool:
         return kernel.accept(self.quadratic.form, self.penalty, self.state, self.theta, proposal)
