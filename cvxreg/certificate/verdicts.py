@@ -79,9 +79,10 @@ def _best_gap(program: Program, point: Points, aim: float) -> float:
     """The least gap that mending the dual guess can prove at one point."""
     primal = Primal(program.at(point.values[0]), point.theta)
     prices = {index: np.maximum(point.multipliers[index], 0) for index in program.bounds}
-    floor = primal.resolution() + sum(primal.blur(index, price) for index, price in prices.items())
-    best = np.inf
+    resolution, best = primal.resolution(), np.inf
     for dual, cautions in _guesses(primal, prices, point.duals):
+        # Only the prices that a bound is proved with may excuse it: an engine's can be anything.
+        floor = resolution + sum(primal.blur(index, price) for index, price in dual.prices.items())
         for caution in cautions:
             best = min(best, _relative(primal, *dual.excess(caution), floor).item())
             if best <= aim:

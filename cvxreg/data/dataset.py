@@ -22,7 +22,10 @@ from cvxreg.errors import DataError, ModelError
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Finite float64 data, ready to solve. It may share memory with the input: never write to it.
+    """Float64 data, ready to solve. It may share memory with the input: never write to it.
+
+    All but X is known to be finite. A pass over X is a tenth of a tall lasso's time, so the first
+    sum over its rows doubles as its check: `means`, or one whose failure leads to `means`.
 
     Attributes
     ----------
@@ -36,10 +39,8 @@ class Design:
         The sum of the weights as given: the number of rows if none were.
     offset : ndarray or None
         In the units of `y`.
-    means : ndarray
-        The weighted mean of each column.
-    rows : ndarray
-        The position of each row in the `Dataset`.
+    rows, origin : ndarray
+        The position of each row in the `Dataset`, and in the user's data.
     intercept : bool
         Whether the model has one.
     schema : Schema
@@ -51,10 +52,20 @@ class Design:
     weights: np.ndarray
     total_weight: float
     offset: np.ndarray | None
-    means: np.ndarray
     rows: np.ndarray
+    origin: np.ndarray
     intercept: bool
     schema: Schema
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        """The weighted mean of each column. Raises `DataError` if X is not finite."""
+        return checked_means(self.X, self.weights, self.origin, lambda j: self.schema.names[j])
+
+    def check(self) -> Design:
+        """Itself, once X is known to be finite."""
+        _ = self.means
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,7 +205,7 @@ class Dataset:
         X = self._kept.X
         if (schema.encoding is None) != (self.source is None):
             raise DataError("Rows can be replayed only in the form, frame or matrix, of the fit.")
-        return self._design(schema.encoding.matrix(X) if schema.encoding else X, schema)
+        return self._design(schema.encoding.matrix(X) if schema.encoding else X, schema).check()
 
     def _design(self, X: Matrix, schema: Schema) -> Design:
         kept = self._kept
@@ -206,8 +217,8 @@ class Dataset:
             y = (y - schema.response_centre) / schema.response_scale
         total = float(kept._raw_weights.sum())
         weights = kept._raw_weights / total
-        means = checked_means(X, weights, kept.origin, lambda j: schema.names[j])
-        return Design(X, y, weights, total, offset, means, self._rows, schema.intercept, schema)
+        rows = self._rows, kept.origin
+        return Design(X, y, weights, total, offset, *rows, schema.intercept, schema)
 
     def _response(self, classes: Any) -> np.ndarray:
         y = code_response(self.y, classes, self._what, self.origin)

@@ -58,6 +58,6 @@ class Sample:
             weights=weights,
             total_weight=design.total_weight * shares.sum(),
             offset=None if design.offset is None else design.offset[rows],
-            means=weights @ X,
             rows=design.rows[rows],
+            origin=design.origin[rows],
         )

@@ -80,7 +80,7 @@ def _loss_function(loss: Loss, design: Design, sample: Mapping[str, float]) -> F
     y, weights = design.y, design.weights
     if loss.response == "count" and y.min() < 0:
         row = np.argmin(y)
-        raise DataError(f"{loss} needs y ≥ 0, but row {design.rows[row]} has {y[row]:g}.")
+        raise DataError(f"{loss} needs y ≥ 0, but row {design.origin[row]} has {y[row]:g}.")
     if loss.whole_sample:
         function = Function(loss, (weights,), mirrored=True)
     else:
@@ -123,6 +123,7 @@ class _Rows:
                 design, self.target, first.weights
             )
         elif user_units:
+            design.check()
             parts = [design.X, np.ones((n, int(design.intercept)))]
             A = sparse.hstack(parts, "csc") if sparse.issparse(design.X) else np.hstack(parts)
             centres, scales = np.zeros(p), np.ones(p)

@@ -61,6 +61,8 @@ class Function:
 
     def _each(self, method: Any, z: Array) -> Array:
         with np.errstate(all="ignore"):
+            if self.term.broadcasts:
+                return method(self._seen(z), *self.data)[:, None]
             return np.array([[np.sum(method(row, *self.data))] for row in self._seen(z)])
 
     def expression(self, argument: Any) -> Any:

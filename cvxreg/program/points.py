@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,6 +61,10 @@ class Points:
             return {k: v[rows] for k, v in part.items()} if isinstance(part, dict) else part[rows]
 
         return Points(*map(taken, vars(self).values()))
+
+    def singles(self) -> Iterator[Points]:
+        """Each attempt as a stack of its own, as failures must come."""
+        return (self[k : k + 1] for k in range(len(self)))
 
     def middles(self) -> Points:
         """The points halfway from each to the next."""

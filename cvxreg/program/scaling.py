@@ -45,10 +45,15 @@ class Scaling:
         return np.column_stack([coefs * self.scales, *[levels] * self.intercept])
 
 
-def column_centres(design: Design) -> Array:
+def _exact_means(design: Design) -> Array:
     """The means, taken exactly for a constant column so that centring leaves true zeros."""
     first = design.X[0] if isinstance(design.X, np.ndarray) else design.X[[0]].toarray()[0]
     return np.where(np.abs(first - design.means) <= 1e-11 * np.abs(first), first, design.means)
+
+
+def centres_for(design: Design) -> Array:
+    """The means if there is an intercept to absorb them, and else zeros."""
+    return _exact_means(design) * design.intercept + 0.0
 
 
 def chunk_rows(width: int) -> int:
@@ -58,7 +63,7 @@ def chunk_rows(width: int) -> int:
 
 def standard_deviations(design: Design) -> Array:
     """Weighted, with divisor n."""
-    X, weights, centres = design.X, design.weights, column_centres(design)
+    X, weights, centres = design.X, design.weights, _exact_means(design)
     if isinstance(X, np.ndarray):
         parts = slices(len(weights), chunk_rows(X.shape[1]))
         squares = sum(weights[rows] @ (X[rows] - centres) ** 2 for rows in parts)
@@ -96,9 +101,8 @@ def _varies(X: Any, j: int, centre: float) -> bool:
 @np.errstate(over="ignore")
 def scaled_columns(design: Design) -> tuple[Any, Array, Array]:
     """The centred and scaled columns, then the intercept's; and the centres and scales."""
-    centres = column_centres(design) if design.intercept else np.zeros(design.X.shape[1])
     build = _scaled_dense if isinstance(design.X, np.ndarray) else _scaled_sparse
-    return build(design, centres)
+    return build(design, centres_for(design))
 
 
 def _scaled_dense(design: Design, centres: Array) -> tuple[Any, Array, Array]:

@@ -120,7 +120,7 @@ def cross_validate(
 ) -> CrossValidation:
     """Compare the requests' sweeps, and solve the best of them on all the rows."""
     statement, first = problem.statement, requests[0]
-    design = design_for(statement, data)
+    design = design_for(statement, data).check()
     parts = make_folds(data, design, folds, groups, seed)
     # A job holds a copy of the design, so only the latest is kept.
     job = lru_cache(1)(lambda k: Job.of(statement, design, requests[k], problem))

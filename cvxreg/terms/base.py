@@ -47,7 +47,7 @@ class Term:
     #: How it prints, as text and as LaTeX; ``«name»`` stands for a slot.
     notation: ClassVar[tuple[str, str] | None] = None
 
-    #: Whether its dual box takes a column of values in each slot, to serve many points at once.
+    #: Whether its shortcuts serve many points at once: a stack of vectors, a column in each slot.
     broadcasts: ClassVar[bool | None] = None
 
     value: Any = None

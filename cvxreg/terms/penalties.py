@@ -181,6 +181,7 @@ class GroupL2(_Selective):
     """
 
     groups: Any = None
+    broadcasts = True
     notation = ("Σ √size·‖b_g‖₂", r"\textstyle\sum_g\sqrt{p_g}\,\lVert b_g\rVert_2")
 
     def bind(self, columns: Columns) -> tuple[Self, Operand]:
@@ -200,13 +201,13 @@ class GroupL2(_Selective):
         return sum(cp.sum(cp.norm(groups, 2, axis=0)) for groups in stacked)
 
     def _norms(self, z: Array) -> Array:
-        return np.sqrt(np.add.reduceat(z * z, self.group_starts()))
+        return np.sqrt(np.add.reduceat(z * z, self.group_starts(), axis=-1))
 
-    def value(self, z: Array) -> float:
-        return self._norms(z).sum()
+    def value(self, z: Array) -> Array:
+        return self._norms(z).sum(axis=-1)
 
-    def dual_norm(self, u: Array) -> float:
-        return self._norms(u).max()
+    def dual_norm(self, u: Array) -> Array:
+        return self._norms(u).max(axis=-1)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -10,11 +10,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cvxreg.arrays import Array, divide
+from cvxreg.arrays import Array
 from cvxreg.engines import screening
 from cvxreg.engines.base import Engine, Settings, stack_height
-from cvxreg.engines.descent.inner import kernel
+from cvxreg.engines.descent.inner import kernel, sweep_kernel
 from cvxreg.engines.descent.layout import Columns, Groups
+from cvxreg.engines.descent.least_squares import LeastSquares
 from cvxreg.engines.descent.loss import Loss, total
 from cvxreg.engines.descent.newton import WorkingSet
 from cvxreg.engines.descent.quadratic import products
@@ -48,6 +49,9 @@ class Descent(Engine):
     def __init__(self, program: Program, settings: Settings) -> None:
         super().__init__(program, settings)
         self.columns, self.groups = Columns.of(program.losses[0].operator.entries), Groups(program)
+        self._least_squares = None
+        if LeastSquares.suits(program, settings):
+            self._least_squares = LeastSquares(program, self.columns, self.groups, settings.aim)
         self._restart()
 
     def _restart(self) -> None:
@@ -57,6 +61,11 @@ class Descent(Engine):
         self._strain: Array | None = None
 
     def trace(self, values: Array) -> Iterator[Points]:
+        if self._least_squares:
+            return self._least_squares.trace(values)
+        return self._trace_in_rounds(values)
+
+    def _trace_in_rounds(self, values: Array) -> Iterator[Points]:
         start, most = 0, stack_height(self.program) if self.settings.warm_start else 1
         while start < len(values):
             if not self.settings.warm_start:
@@ -113,23 +122,11 @@ class Descent(Engine):
         return strain
 
     def _extrapolate(self, value: float) -> None:
-        """Continue the curve through the last solutions, stopping any coefficient at zero."""
-        if not self._past:
-            return
-        places, thetas = [v for v, _ in self._past], [t[self.work.members] for _, t in self._past]
-        self.work.theta = latest = thetas[-1]
-        if len(places) < 2 or not 0 < divide(value - places[-1], places[-1] - places[-2]) <= 2:
-            return
-        slope = (latest - thetas[-2]) / (places[-1] - places[-2])
-        is_straight = self.work.is_exact and self.groups.are_single
-        if (
-            not is_straight
-            and len(places) == 3
-            and (places[1] - places[0]) * (places[2] - places[1]) > 0
-        ):
-            bend = (slope - (thetas[1] - thetas[0]) / (places[1] - places[0])) / (
-                places[2] - places[0]
-            )
-            slope += (value - places[1]) * bend * (thetas[0] != 0)
-        guess = latest + (value - places[-1]) * slope
-        self.work.theta = np.where(guess * latest > 0, guess, 0.0)
+        """Start from the curve through the last solutions."""
+        if self._past:
+            work = self.work
+            values = np.array([*(past for past, _ in self._past), value], dtype=float)
+            thetas = np.array([*(theta[work.members] for _, theta in self._past), work.theta])
+            may_bend = not (work.is_exact and self.groups.are_single)
+            sweep_kernel.predict(values, thetas, len(self._past), may_bend)
+            work.theta = thetas[-1]

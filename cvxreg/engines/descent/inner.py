@@ -14,10 +14,18 @@ from cvxreg.engines.descent.quadratic import Quadratic, products
 from cvxreg.engines.newton import newton_step
 
 kernel = LazyModule("cvxreg.engines.descent.kernel")
+sweep_kernel = LazyModule("cvxreg.engines.descent.sweep_kernel")
 iterative = LazyModule("scipy.sparse.linalg")
 
 #: The interpreter's cost for one Newton step, in multiply-adds.
 _OVERHEAD = 2e6
+
+
+def rounds_per_newton(quadratic: Quadratic) -> int:
+    """How many rounds of passes cost as much as one Newton step."""
+    k, pass_cost = len(quadratic.diagonal), quadratic.pass_cost
+    newton_cost = _OVERHEAD + (k**3 / 6 if quadratic.has_gram else 400 * pass_cost)
+    return 1 + int(newton_cost / (kernel.PASSES * (pass_cost + 100 * k + 1000)))
 
 
 class Inner:
@@ -28,11 +36,11 @@ class Inner:
         self.theta, self.state = theta.copy(), quadratic.state(slopes)
         self.passes = 0
 
-    def minimise(self, tolerances: Array, turns: int) -> bool:
+    def minimise(self, tolerances: Array, turns: int, has_stalled: bool = False) -> bool:
         """Until no variable's gradient is off by more than its tolerance."""
-        q, k = self.quadratic, len(self.theta)
-        newton_cost = _OVERHEAD + (k**3 / 6 if q.has_gram else 400 * q.pass_cost)
-        rounds = 1 + int(newton_cost / (kernel.PASSES * (q.pass_cost + 100 * k + 1000)))
+        if has_stalled:
+            self._newton()
+        q, rounds = self.quadratic, rounds_per_newton(self.quadratic)
         for _ in range(turns):
             passes = kernel.descend(
                 q.form, self.penalty, tolerances, self.state, self.theta, rounds
@@ -107,9 +115,8 @@ class Inner:
         else:
             step, flat = self._iterated(loose, p.labels, gradient, sizes, bends, spokes), None
         width = len(self.theta)
-        return np.bincount(loose, step, width), None if flat is None else np.bincount(
-            loose, flat, width
-        )
+        falling = None if flat is None else np.bincount(loose, flat, width)
+        return np.bincount(loose, step, width), falling
 
     def _iterated(
         self,

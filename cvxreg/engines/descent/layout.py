@@ -41,6 +41,17 @@ class Form(NamedTuple):
     steps: Array
 
 
+class Parabola(NamedTuple):
+    """A least-squares loss, level + gradient·θ + θᵀGθ/2, less its Gram matrix G."""
+
+    level: float
+    gradient: Array
+    #: The largest entry of G.
+    stiffest: float
+    #: Whether the path can be curved between its knots.
+    may_bend: bool
+
+
 class Penalty(NamedTuple):
     """Σ [max(left·θ, right·θ) + ridge·θ²/2] + weight · Σ ‖scales·θ‖ over groups, within bounds."""
 

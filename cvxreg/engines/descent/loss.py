@@ -10,6 +10,14 @@ from cvxreg.arrays import Array, divide
 from cvxreg.program import Program
 
 
+def is_least_squares(program: Program) -> bool:
+    """Whether the loss is one parabola, and the same one at every value."""
+    return all(
+        not (block.is_swept or block.function.varies) and block.function.is_quadratic
+        for block in program.losses
+    )
+
+
 class Loss:
     """The losses of a fixed program, summed."""
 

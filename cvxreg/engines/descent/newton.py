@@ -6,9 +6,9 @@ import numpy as np
 
 from cvxreg.arrays import Array
 from cvxreg.engines.base import Settings
-from cvxreg.engines.descent.inner import Inner, kernel
+from cvxreg.engines.descent.inner import Inner, kernel, sweep_kernel
 from cvxreg.engines.descent.layout import Columns, Groups, Penalty
-from cvxreg.engines.descent.loss import Loss, total
+from cvxreg.engines.descent.loss import Loss, is_least_squares, total
 from cvxreg.engines.descent.quadratic import Quadratic, products
 from cvxreg.program import Program
 
@@ -30,9 +30,7 @@ class WorkingSet:
         self.aim = settings.aim * (1e-3 if settings.is_careful else 1.0)
         self.height = program.losses[0].operator.shape[0]
         #: Whether the quadratic model is the loss itself, at every value.
-        self.is_exact = not any(
-            b.is_swept or b.function.varies or not b.function.is_quadratic for b in program.losses
-        )
+        self.is_exact = is_least_squares(program)
         self.members, self.theta = np.empty(0, dtype=np.intp), np.empty(0)
         #: The candidates that are not members.
         self.waiting = np.empty(0, dtype=np.intp)
@@ -102,7 +100,9 @@ class WorkingSet:
         for _ in range(_MOST_STEPS):
             quadratic, slopes = self._model(loss), total(self._slopes)
             inner = Inner(quadratic, self._penalty, self.theta, slopes)
-            tolerances = self._tolerances(quadratic, size) * (1e3 if is_rough else 1)
+            stiffest = quadratic.diagonal.max()
+            tolerances = sweep_kernel.tolerances(self._penalty, self.theta, self.aim, size, stiffest)
+            tolerances *= 1e3 if is_rough else 1
             is_solved = inner.minimise(tolerances, 60 if self.is_exact else 10) and not is_rough
             if is_solved:
                 inner.balance_free()
@@ -151,21 +151,10 @@ class WorkingSet:
             weights = np.where(
                 weights > 0, weights, self._damping * loss.secants(self._fitted, self._slopes)
             )
-        self._quadratic, self._staleness = (
-            Quadratic(self.columns, weights, self.is_exact or self._is_careful),
-            0.0,
-        )
+        self._quadratic = Quadratic(self.columns, weights, self.is_exact or self._is_careful)
+        self._staleness = 0.0
         self._quadratic.admit(self.members, self._labels(self.members))
         return self._quadratic
-
-    def _tolerances(self, quadratic: Quadratic, size: float) -> Array:
-        """How far each gradient may be off, for a duality gap well inside the aim."""
-        ridged = 1e-3 * np.sqrt(self.aim * size / len(self.members) * self._penalty.ridge)
-        held = np.maximum(self.aim / 2 * self._penalty.grips, ridged)
-        stiffest = quadratic.diagonal.max()
-        free = held[held > 0].min(initial=1e-3 * self.aim * np.sqrt(size * stiffest))
-        rounding = 1e-14 * np.sqrt(size * stiffest) + 1e-15 * np.abs(self.theta).max() * stiffest
-        return np.maximum(held, max(free, rounding))
 
     def _backtrack(self, loss: Loss, slopes: Array, proposal: Array, change: Array) -> float:
         """The longest halving of a step that gains a fair share of what the model promised."""

@@ -108,7 +108,7 @@ class Simplex(Ranging):
                     steps[k] = taken
                     basis.read(rows, self.vertex, left, right, theta[k], u[k], pull)
             points = Points(values[run], theta, steps, self._shared(values[run.start], rows, u))
-            yield from (points[k : k + 1] for k in range(count)) if points.has_failed else [points]
+            yield from points.singles() if points.has_failed else [points]
 
     def _shared(self, value: float, rows: Rows, u: Array) -> dict[int, Array]:
         """The subgradients of the sum of the losses, divided among them."""

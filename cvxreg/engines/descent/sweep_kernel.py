@@ -1,0 +1,85 @@
+"""What descent does between one value and the next, and a whole sweep of least squares."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cvxreg.arrays import Array
+from cvxreg.compiled import add_multiple, dot, kernel, part
+from cvxreg.engines.descent.kernel import descend, rise
+from cvxreg.engines.descent.layout import Form, Parabola, Penalty
+
+
+@kernel
+def predict(values: Array, thetas: Array, k: int, may_bend: bool) -> None:
+    """Continue the curve through the rows before k into row k, stopping a coefficient at zero."""
+    latest = values[k - 1]
+    step, last_step = values[k] - latest, latest - values[max(k - 2, 0)]
+    is_near = k > 1 and 0 < step / last_step <= 2
+    earlier_step = values[k - 2] - values[k - 3] if is_near and k > 2 and may_bend else 0.0
+    for j in range(thetas.shape[1]):
+        guess = here = thetas[k - 1, j]
+        if is_near:
+            slope = (here - thetas[k - 2, j]) / last_step
+            if earlier_step * last_step > 0 and thetas[k - 3, j] != 0:
+                turn = slope - (thetas[k - 2, j] - thetas[k - 3, j]) / earlier_step
+                slope += turn * (step + last_step) / (last_step + earlier_step)
+            guess += step * slope
+        thetas[k, j] = guess if guess * here > 0 else 0.0
+
+
+@kernel
+def tolerances(penalty: Penalty, theta: Array, aim: float, size: float, stiffest: float) -> Array:
+    """How far each gradient may be off, for a duality gap well inside the aim."""
+    held, largest = np.empty(len(theta)), 0.0
+    free = 1e-3 * aim * np.sqrt(size * stiffest)
+    for j in range(len(theta)):
+        grip = min(-penalty.left[j], penalty.right[j]) + penalty.weight * penalty.scales[j]
+        held[j] = max(aim / 2 * grip, 1e-3 * np.sqrt(aim * size / len(theta) * penalty.ridge[j]))
+        free = min(free, held[j]) if held[j] > 0 else free
+        largest = max(largest, abs(theta[j]))
+    rounding = 1e-14 * np.sqrt(size * stiffest) + 1e-15 * largest * stiffest
+    for j in range(len(theta)):
+        held[j] = max(held[j], free, rounding)
+    return held
+
+
+@part
+def _penalty_at(stack: Penalty, weights: Array, k: int) -> Penalty:
+    left, right, ridge, lower, upper, scales, labels, _ = stack
+    return Penalty(left[k], right[k], ridge[k], lower, upper, scales, labels, weights[k])
+
+
+@kernel
+def sweep(
+    form: Form,
+    loss: Parabola,
+    penalties: Penalty,
+    weights: Array,
+    values: Array,
+    thetas: Array,
+    passes: Array,
+    start: int,
+    aim: float,
+    rounds: int,
+) -> int:
+    """Solve row after row from ``start``. Gives the first that descent alone does not finish."""
+    width = thetas.shape[1]
+    gradient, zero = np.empty(width), np.zeros(width)
+    for k in range(start, len(values)):
+        penalty, theta = _penalty_at(penalties, weights, k), thetas[k]
+        if k:
+            predict(values, thetas, k, loss.may_bend)
+        for j in range(width):
+            gradient[j] = loss.gradient[j]
+        for j in range(width):
+            theta[j] = min(max(theta[j], penalty.lower[j]), penalty.upper[j])
+            if theta[j] != 0:
+                add_multiple(gradient, theta[j], form.gram[j], width)
+        fall = (dot(theta, gradient, width) + dot(theta, loss.gradient, width)) / 2
+        size = max(loss.level + fall, 1e-16 * loss.level) + rise(penalty, zero, theta)
+        allowed = tolerances(penalty, theta, aim, size, loss.stiffest)
+        passes[k] = descend(form, penalty, allowed, gradient, theta, rounds)
+        if not passes[k]:
+            return k
+    return len(values)
