@@ -22,7 +22,8 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract"},
     "error_model": "numpy",
 }
-_UNWRAPPED: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+# Without numba's runtime, passing an array costs nothing. With it, each pass counts a reference.
+_BARE: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def kernel(function: Kernel) -> Kernel:
@@ -34,8 +35,13 @@ def kernel(function: Kernel) -> Kernel:
 
 
 def part(function: Kernel) -> Kernel:
-    """Compile a function that only kernels call."""
-    return numba.njit(**_OPTIONS, **_UNWRAPPED)(function)
+    """Compile a function that only kernels call. It cannot make an array."""
+    return numba.njit(**_OPTIONS, **_BARE)(function)
+
+
+def inlined(function: Kernel) -> Kernel:
+    """A part that is too short to pay for passing its arrays."""
+    return numba.njit(**_OPTIONS, **_BARE, forceinline=True)(function)
 
 
 class _Herald(event.Listener):
@@ -73,7 +79,21 @@ def add_multiple(y: Array, factor: float, x: Array, count: int) -> None:
         y[i] += factor * x[i]
 
 
-@numba.njit(fastmath=True, **_UNWRAPPED)
+@part
+def combine(rows: Array, chosen: Array, weights: Array, count: int, out: Array) -> None:
+    """out += Σ weight · chosen row, four at a time to spare loads and stores."""
+    for s in range(0, count - 3, 4):
+        a, b, c, d = chosen[s], chosen[s + 1], chosen[s + 2], chosen[s + 3]
+        wa, wb, wc, wd = weights[s], weights[s + 1], weights[s + 2], weights[s + 3]
+        for i in range(len(out)):
+            out[i] += wa * rows[a, i] + wb * rows[b, i] + wc * rows[c, i] + wd * rows[d, i]
+    for s in range(count - count % 4, count):
+        a, wa = chosen[s], weights[s]
+        for i in range(len(out)):
+            out[i] += wa * rows[a, i]
+
+
+@numba.njit(fastmath=True, **_BARE)
 def largest(x: Array, count: int) -> float:
     """The largest of some finite numbers, or 0, in four chains that do not wait for each other."""
     first = second = third = fourth = 0.0

@@ -53,9 +53,9 @@ class _InPlace:
         X = design.X
         if not isinstance(X, np.ndarray) or isinstance(weights, np.ndarray) or not X.size:
             return False
-        sample = X[:: 1 + len(X) // 30]
-        spans = np.abs(sample - sample[0]).max(axis=0)
-        return not design.intercept or bool((np.abs(sample[0]) <= _MOST_OFF_CENTRE * spans).all())
+        least_spans = np.abs(X[0]) * (design.intercept / _MOST_OFF_CENTRE)
+        suspects = np.flatnonzero(np.abs(X[:: 1 + len(X) // 30] - X[0]).max(axis=0) < least_spans)
+        return all(np.abs(X[:, j] - X[0, j]).max() >= least_spans[j] for j in suspects)
 
     def __init__(self, design: Design, target: Array) -> None:
         X, (n, p) = design.X, design.X.shape

@@ -39,7 +39,7 @@ class Coordinates(NamedTuple):
             lower, upper = function.sides
             lower, upper = divide(lower, scales, -np.inf), divide(upper, scales, np.inf)
             return cls(lower=spread(lower, -np.inf), upper=spread(upper, np.inf))
-        if function.varies or len(function.boxes) != 1 or np.any(function.boxes[0].knot):
+        if function.varies or len(function.boxes) != 1 or not function.boxes[0].is_centred:
             return None
         box = function.boxes[0]
         if box.is_quadratic:

@@ -98,9 +98,7 @@ class Function:
         if not self.boxes:
             return bool(self.term.dual_norm)
         lower, upper = self.slopes
-        return bool(np.all((lower < 0) & (upper > 0))) and not any(
-            np.any(b.knot) for b in self.boxes
-        )
+        return bool(np.all((lower < 0) & (upper > 0))) and all(b.is_centred for b in self.boxes)
 
     @cached_property
     def slopes(self) -> tuple[Any, Any]:
@@ -179,9 +177,7 @@ class Entrywise(Function):
 
     @cached_property
     def is_quadratic(self) -> bool:
-        return (
-            len(self.boxes) == 1 and self.boxes[0].is_quadratic and not np.any(self.boxes[0].knot)
-        )
+        return len(self.boxes) == 1 and self.boxes[0].is_quadratic and self.boxes[0].is_centred
 
     def derivatives(self, z: Array) -> tuple[Array, ...]:
         """The gradient and the diagonal of the Hessian of a smooth function."""

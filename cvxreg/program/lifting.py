@@ -19,7 +19,7 @@ def why_not_liftable(program: Program) -> str | None:
     for block in program.blocks:
         if block.constraint in program.bounds:
             boxes = () if block.is_swept or block.function.varies else block.function.boxes
-            if block.on_rows or len(boxes) != 1 or boxes[0].c or np.any(boxes[0].knot):
+            if block.on_rows or len(boxes) != 1 or boxes[0].c or not boxes[0].is_centred:
                 return f"a fixed budget on {block.label} bends the path"
     return None
 

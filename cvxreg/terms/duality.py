@@ -65,7 +65,12 @@ class DualBox(NamedTuple):
     @property
     def is_quadratic(self) -> bool:
         """Whether f is one parabola throughout."""
-        return bool(self.c > 0 and np.all((self.lower == -np.inf) & (self.upper == np.inf)))
+        return self.c > 0 and not np.count_nonzero((self.lower > -np.inf) | (self.upper < np.inf))
+
+    @property
+    def is_centred(self) -> bool:
+        """Whether every knot is at zero."""
+        return not np.count_nonzero(self.knot)
 
 
 def interval_boxes(lower: Array, upper: Array) -> tuple[DualBox, DualBox]:

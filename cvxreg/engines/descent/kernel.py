@@ -6,10 +6,12 @@ Without, the state is the slope of each row, and a gradient is a column times th
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from cvxreg.arrays import Array
-from cvxreg.compiled import add_multiple, dot, kernel, part
+from cvxreg.compiled import add_multiple, combine, dot, inlined, kernel, part
 from cvxreg.engines.descent.columns import apply
 from cvxreg.engines.descent.layout import Form, Penalty
 
@@ -87,51 +89,84 @@ def _group_norm(
     return rho
 
 
+@inlined
+def _step_group(
+    penalty: Penalty, steps: Array, gradient: Array, theta: Array, start: int, stop: int, work: Array
+) -> None:
+    """Move a group, or a lone variable, to the minimum of the parabola that bounds its loss."""
+    left, right, ridge, lower, upper, scales, _, weight = penalty
+    square = 0.0
+    for j in range(start, stop):
+        square += (scales[j] * theta[j]) * (scales[j] * theta[j])
+        push = steps[j] * theta[j] - gradient[j]
+        theta[j], work[j] = push - min(max(push, left[j]), right[j]), steps[j] + ridge[j]
+    rho = 1.0
+    if weight * scales[start] > 0:
+        rho = _group_norm(theta, work, scales, start, stop, weight, np.sqrt(square))
+    for j in range(start, stop):
+        value = rho * theta[j] / (rho * work[j] + weight * scales[j] * scales[j])
+        theta[j] = min(max(value, lower[j]), upper[j])
+
+
 @part
-def _pass(
-    form: Form, penalty: Penalty, tolerances: Array, state: Array, before: Array, after: Array
+def _gram_pass(
+    form: Form, penalty: Penalty, tolerances: Array, gradient: Array, before: Array, theta: Array, room: Any
 ) -> bool:
     """Step in each group in turn. True if no gradient was off by more than its tolerance."""
-    (dense, data, indices, starts), members, weights, gram, steps = form
-    left, right, ridge, lower, upper, scales, labels, weight = penalty
-    k, start, has_converged = len(members), 0, True
-    stiffness = np.empty(k)
+    gram, steps, k = form.gram, form.steps, len(theta)
+    work, local, changes, moved = room
+    start, has_converged = 0, True
     while start < k:
-        stop, square = _group_end(labels, start) if weight else start + 1, 0.0
+        stop, count = _group_end(penalty.labels, start) if penalty.weight else start + 1, 0
+        _step_group(penalty, steps, gradient, theta, start, stop, work)
+        if stop - start > 1 and theta[start] != before[start]:
+            # A second step needs only the group's own block, and spares a third of the passes.
+            for j in range(start, stop):
+                total = gradient[j]
+                for i in range(start, stop):
+                    total += gram[j, i] * (theta[i] - before[i])
+                local[j] = total
+            _step_group(penalty, steps, local, theta, start, stop, work)
         for j in range(start, stop):
-            column, gradient = members[j], 0.0
-            if len(gram):
-                gradient = state[j]
-            elif len(dense):
-                for i in range(len(state)):
-                    gradient += dense[column, i] * state[i]
+            if theta[j] != before[j]:
+                moved[count], changes[count] = j, theta[j] - before[j]
+                has_converged &= abs(changes[count]) * steps[j] <= tolerances[j]
+                count += 1
+        if count:
+            combine(gram, moved, changes, count, gradient)
+        start = stop
+    return has_converged
+
+
+@part
+def _row_pass(
+    form: Form, penalty: Penalty, tolerances: Array, slopes: Array, before: Array, theta: Array, room: Any
+) -> bool:
+    """The same, with each gradient taken from the rows' slopes."""
+    (dense, data, indices, starts), members, weights, _, steps = form
+    k, start, has_converged = len(theta), 0, True
+    work, gradient, _, _ = room
+    while start < k:
+        stop = _group_end(penalty.labels, start) if penalty.weight else start + 1
+        for j in range(start, stop):
+            column, total = members[j], 0.0
+            if len(dense):
+                for i in range(len(slopes)):
+                    total += dense[column, i] * slopes[i]
             else:
                 for entry in range(starts[column], starts[column + 1]):
-                    gradient += data[entry] * state[indices[entry]]
-            square += (scales[j] * before[j]) * (scales[j] * before[j])
-            push = steps[j] * before[j] - gradient
-            after[j], stiffness[j] = push - min(max(push, left[j]), right[j]), steps[j] + ridge[j]
-        rho = (
-            _group_norm(after, stiffness, scales, start, stop, weight, np.sqrt(square))
-            if weight * scales[start] > 0
-            else 1.0
-        )
+                    total += data[entry] * slopes[indices[entry]]
+            gradient[j] = total
+        _step_group(penalty, steps, gradient, theta, start, stop, work)
         for j in range(start, stop):
-            value = rho * after[j] / (rho * stiffness[j] + weight * scales[j] * scales[j])
-            after[j] = min(max(value, lower[j]), upper[j])
-            column, change = members[j], after[j] - before[j]
-            if change == 0:
-                continue
+            column, change = members[j], theta[j] - before[j]
             has_converged &= abs(change) * steps[j] <= tolerances[j]
-            if len(gram):
-                for i in range(k):
-                    state[i] += change * gram[j, i]
-            elif len(dense):
-                for i in range(len(state)):
-                    state[i] += change * weights[i] * dense[column, i]
-            else:
+            if change != 0 and len(dense):
+                for i in range(len(slopes)):
+                    slopes[i] += change * weights[i] * dense[column, i]
+            elif change != 0:
                 for entry in range(starts[column], starts[column + 1]):
-                    state[indices[entry]] += change * weights[indices[entry]] * data[entry]
+                    slopes[indices[entry]] += change * weights[indices[entry]] * data[entry]
         start = stop
     return has_converged
 
@@ -156,10 +191,9 @@ def accept(form: Form, penalty: Penalty, state: Array, theta: Array, proposal: A
 
 
 @part
-def _extrapolate(trail: Array, penalty: Penalty, proposal: Array) -> None:
+def _extrapolate(trail: Array, penalty: Penalty, system: Array, proposal: Array) -> None:
     """The mix of the iterates whose mix of moves is shortest, stopped at bounds and kinks."""
     k = len(proposal)
-    system = np.empty((PASSES, PASSES + 1))
     for a in range(PASSES):
         system[a, PASSES] = 1.0
         for b in range(a + 1):
@@ -190,14 +224,20 @@ def descend(
     """Improve θ and the state in place. Gives the passes that it took to converge, or 0."""
     k = len(theta)
     trail, proposal = np.empty((PASSES + 1, k)), np.empty(k)
+    system = np.empty((PASSES, PASSES + 1))
+    room = np.empty(k), np.empty(k), np.empty(k), np.empty(k, np.intp)
     for done in range(rounds):
         for row in range(PASSES):
             for j in range(k):
                 trail[row, j] = theta[j]
-            if _pass(form, penalty, tolerances, state, trail[row], theta):
+            if len(form.gram):
+                has_converged = _gram_pass(form, penalty, tolerances, state, trail[row], theta, room)
+            else:
+                has_converged = _row_pass(form, penalty, tolerances, state, trail[row], theta, room)
+            if has_converged:
                 return PASSES * done + row + 1
         for j in range(k):
             trail[PASSES, j] = theta[j]
-        _extrapolate(trail, penalty, proposal)
+        _extrapolate(trail, penalty, system, proposal)
         accept(form, penalty, state, theta, proposal)
     return 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from cvxreg.arrays import Array
-from cvxreg.compiled import add_multiple, dot, kernel, part
+from cvxreg.compiled import combine, dot, kernel
 from cvxreg.engines.descent.kernel import descend, rise
 from cvxreg.engines.descent.layout import Form, Parabola, Penalty
 
@@ -44,12 +44,6 @@ def tolerances(penalty: Penalty, theta: Array, aim: float, size: float, stiffest
     return held
 
 
-@part
-def _penalty_at(stack: Penalty, weights: Array, k: int) -> Penalty:
-    left, right, ridge, lower, upper, scales, labels, _ = stack
-    return Penalty(left[k], right[k], ridge[k], lower, upper, scales, labels, weights[k])
-
-
 @kernel
 def sweep(
     form: Form,
@@ -64,18 +58,20 @@ def sweep(
     rounds: int,
 ) -> int:
     """Solve row after row from ``start``. Gives the first that descent alone does not finish."""
-    width = thetas.shape[1]
+    (left, right, ridge, lower, upper, scales, labels, _), width = penalties, thetas.shape[1]
     gradient, zero = np.empty(width), np.zeros(width)
+    active, sizes = np.empty(width, np.intp), np.empty(width)
     for k in range(start, len(values)):
-        penalty, theta = _penalty_at(penalties, weights, k), thetas[k]
+        penalty = Penalty(left[k], right[k], ridge[k], lower, upper, scales, labels, weights[k])
+        theta = thetas[k]
         if k:
             predict(values, thetas, k, loss.may_bend)
+        count = 0
         for j in range(width):
-            gradient[j] = loss.gradient[j]
-        for j in range(width):
-            theta[j] = min(max(theta[j], penalty.lower[j]), penalty.upper[j])
-            if theta[j] != 0:
-                add_multiple(gradient, theta[j], form.gram[j], width)
+            theta[j], gradient[j] = min(max(theta[j], lower[j]), upper[j]), loss.gradient[j]
+            active[count], sizes[count] = j, theta[j]
+            count += theta[j] != 0
+        combine(form.gram, active, sizes, count, gradient)
         fall = (dot(theta, gradient, width) + dot(theta, loss.gradient, width)) / 2
         size = max(loss.level + fall, 1e-16 * loss.level) + rise(penalty, zero, theta)
         allowed = tolerances(penalty, theta, aim, size, loss.stiffest)

@@ -5,21 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from cvxreg.arrays import Array
-from cvxreg.compiled import add_multiple, dot, kernel, part
+from cvxreg.compiled import add_multiple, combine, dot, kernel, part
 from cvxreg.engines.simplex.vertex import Rows, Vertex
-
-
-@part
-def combine(columns: Array, active: Array, weights: Array, k: int, out: Array) -> None:
-    """out += Σ weight · active column, four at a time to spare loads and stores."""
-    for s in range(0, k - 3, 4):
-        a, b = columns[active[s]], columns[active[s + 1]]
-        c, d = columns[active[s + 2]], columns[active[s + 3]]
-        wa, wb, wc, wd = weights[s], weights[s + 1], weights[s + 2], weights[s + 3]
-        for i in range(len(out)):
-            out[i] += wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
-    for s in range(k - k % 4, k):
-        add_multiple(out, weights[s], columns[active[s]], len(out))
 
 
 @part

@@ -10,10 +10,9 @@ from __future__ import annotations
 import numpy as np
 
 from cvxreg.arrays import Array
-from cvxreg.compiled import add_multiple, dot, heapify, kernel, largest, part, pop
+from cvxreg.compiled import add_multiple, combine, dot, heapify, kernel, largest, part, pop
 from cvxreg.engines.simplex.basis import (
     border,
-    combine,
     drop_column,
     exchange,
     load_row,
