@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,6 +30,9 @@ class LazyModule:
 cp = LazyModule("cvxpy")
 sparse = LazyModule("scipy.sparse")
 linalg = LazyModule("scipy.linalg")
+
+#: CVXPY numbers its objects from one counter, and OSQP and SCS swap the process's signal handler.
+LOCK = threading.RLock()
 
 
 def keep_scratch_mapped() -> None:

@@ -19,7 +19,7 @@ def main():
     counts = Counter()
     for ruling in Parallel(options.jobs, return_as="generator")(map(delayed(judge), seeds)):
         counts.update({ruling.outcome: 1, "fell back": ruling.fell_back})
-        if ruling.outcome in FAULTS:
+        if ruling.outcome in (*FAULTS, "engine gave up"):
             print(f"{ruling.outcome}: {ruling.case}\n    {ruling.detail:.200}", flush=True)
     for outcome in (*OUTCOMES, "fell back"):
         print(f"{outcome:<15}{counts[outcome]:>7,}")

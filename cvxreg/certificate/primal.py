@@ -80,6 +80,9 @@ class Primal:
                 up, down = (block.function.values(z + s * share * sizes) for s in (1, -1))
                 bend = np.maximum(up + down - 2 * self.values[i], 0)
                 total += np.ravel(block.weight) * self.summed(i, bend, damped=True)
+                if _saturates(block):
+                    undecided = block.function.values(0 * z).sum(axis=1)
+                    total += np.ravel(block.weight) * share * undecided
         return total
 
     def _residual_size(self, block: Block) -> Array:
@@ -103,3 +106,9 @@ class Primal:
                 size = np.abs(np.ravel(bound)) + self.resolution(index)
                 worst = np.maximum(worst, divide(overspent, overspent + size))
         return worst
+
+
+def _saturates(block: Block) -> bool:
+    """Whether a loss only tends to zero, as the logistic does, so that no nudge shows its scale."""
+    function = block.function
+    return bool(function.term.recession) and all(np.isfinite(s).all() for s in function.slopes)

@@ -23,7 +23,7 @@ _OVERSHOOT = 1e-7
 def repairs(dual: Dual) -> Iterator[Dual]:
     """Successively better guesses at a single point."""
     inside = {
-        i: u / np.maximum(divide(block.function.gauge(u), block.weight), 1)
+        i: u / np.maximum(divide(block.function.gauges(u), block.weight), 1)
         for (i, u), block in zip(dual.duals.items(), dual.program.coupled.values(), strict=True)
     }
     dual = Dual(dual.primal, dual.prices, inside, absorb=False)

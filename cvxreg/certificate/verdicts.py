@@ -51,19 +51,20 @@ def _certify(program: Program, fixed: Program, points: Points, aim: float) -> Ve
         for k in np.flatnonzero(~(gaps <= aim)):
             gaps[k] = _best_gap(program, points[k : k + 1], aim)
     else:
-        # Below the bound is no better than above it: only a breach could get there.
-        bound = np.maximum(
-            points.notes.get("bound", -np.inf), 0.0 if fixed.is_non_negative else -np.inf
-        )
-        excess = np.abs(primal.objective - bound)
-        gaps = _relative(
-            primal,
-            excess,
-            excess,
-            primal.resolution(share=points.notes.get("resolution", [RESOLUTION])[0]),
-        )
+        gaps = _gaps_to_bound(primal, points, aim)
     multipliers = tuple(_multiplier(primal, prices, points, i) for i in range(len(fixed.labels)))
     return Verdicts(primal.objective, gaps, primal.violation(), multipliers)
+
+
+def _gaps_to_bound(primal: Primal, points: Points, aim: float) -> Array:
+    """With no dual to check, the distance to a solver's lower bound, or to zero."""
+    floor = primal.resolution(share=points.notes.get("resolution", [RESOLUTION])[0])
+    # Below the bound is no better than above it: only a breach could get there.
+    excess = np.abs(primal.objective - points.notes.get("bound", -np.inf))
+    gaps = _relative(primal, excess, excess, floor)
+    if (gaps <= aim).all() or not primal.program.is_non_negative:
+        return gaps
+    return np.minimum(gaps, _relative(primal, primal.objective, primal.objective, floor))
 
 
 def _relative(primal: Primal, whole: Array, damped: Array, floor: Any = 0.0) -> Array:

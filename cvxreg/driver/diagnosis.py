@@ -66,7 +66,7 @@ def _is_infeasible(program: Program, constraints: Collection[int]) -> bool:
         return True
     for index, bound in alone.bounds.items():
         spending = [block for block in blocks if block.constraint == index]
-        if bound < 0 and all(block.function.is_non_negative for block in spending):
+        if bound < 0 and all(block.is_non_negative for block in spending):
             return True
     if not any(block.coordinates is None or block.constraint in alone.bounds for block in blocks):
         return False

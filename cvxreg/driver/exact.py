@@ -68,8 +68,8 @@ def _range(program: Program, values: Array | None) -> tuple[float, float]:
 def _proved(solver: Solver, engine: ExactEngine, found: Iterable[Points]) -> Iterator[Solved]:
     """Certify each corner, and the middle of each piece, in case a knot was missed.
 
-    Each stack starts with the last corner of the one before. A corner that fails cannot be solved
-    anew, as a grid point would be: another optimum need not lie on a line with its neighbours.
+    Each stack starts with the last corner of the one before. A corner that fails can only borrow
+    a proof, and not be replaced: another optimum need not lie on a line with its neighbours.
     """
     last: list[Points] = []
     for fresh in stacked(found, stack_height(solver.program)):
@@ -79,6 +79,7 @@ def _proved(solver: Solver, engine: ExactEngine, found: Iterable[Points]) -> Ite
         judged = [solver.judge(points, engine)]
         if len(points) > 1:
             judged.append(solver.judge(points.middles(), engine))
+        judged = list(map(solver.proved_anew, judged))
         for solved in judged:
             if not (passes := solver.passes(solved)).all():
                 raise _lost(solver.program, solved.points.values[passes.argmin()])

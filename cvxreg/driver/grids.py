@@ -142,7 +142,8 @@ def _budgets(program: Program, index: int, points: int) -> Array:
         spends[0] = spends[0] if top.is_null and ladder.least else ladder.least
     if free is not None and len(spends) > 1:
         # Many fits may have the least loss. The path heads straight for the cheapest of them.
-        heading = spends[-1] + (spends[-1] - spends[-2]) / 2
+        # Stop a little past it, since a loss that is all but zero is the hardest to prove.
+        heading = spends[-1] + (spends[-1] - spends[-2])
         spends[-1] = max(spends[-1], min(ladder.penalty(free), heading))
     travelled = np.cumsum([0, *np.abs(np.diff(thetas, axis=0)).sum(axis=1)])
     return np.unique(np.interp(np.linspace(0, travelled[-1], points), travelled, spends))

@@ -99,6 +99,18 @@ class Solver:
             points = replace(points, notes=points.notes | {"bound": self._optima(points.values)})
         return Solved(points, certify(program, points, self.settings.aim), engine.name)
 
+    def proved_anew(self, solved: Solved) -> Solved:
+        """The same points, with the duals of a fresh solve wherever their own prove too little."""
+        gaps = solved.verdicts.gaps.copy()
+        for k in np.flatnonzero(~self.passes(solved)):
+            point = solved.points[k : k + 1]
+            (witness,) = Solver(self.program, point.values[0], tol=self.tol).sweep(point.values)
+            guess = replace(witness.points, theta=point.theta)
+            gaps[k] = min(gaps[k], certify(self.program, guess, self.settings.aim).gaps.item())
+            if self.tol and gaps[k] > self.tol:
+                break
+        return solved._replace(verdicts=solved.verdicts._replace(gaps=gaps))
+
     def _optima(self, values: Array) -> Array:
         """Proved lower bounds, for an engine whose points are too rough to suggest a dual."""
         stacks = [solved.verdicts for solved in Solver(self.program, values[0]).sweep(values)]

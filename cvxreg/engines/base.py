@@ -27,6 +27,8 @@ class Settings:
     failures: int = 0
     #: An earlier attempt at the same program, which fell short.
     attempt: Array | None = None
+    #: Whether to pay for a dense change of variables that takes away collinearity.
+    whitens: bool = False
 
     @property
     def is_careful(self) -> bool:

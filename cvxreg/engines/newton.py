@@ -7,7 +7,7 @@ import numpy as np
 from cvxreg.arrays import Array, linalg
 
 #: A pivot of the Hessian below this share of what it could be marks a flat direction.
-_FLAT = 1e-13
+_FLAT, _FLAT_ROOT = 1e-13, 1e-10
 #: With every pivot above this share, there is no need to look for one.
 _SAFE = 1e-7
 
@@ -19,23 +19,44 @@ def newton_step(
     factor, step, failed = linalg.lapack.dposv(hessian, -gradient)
     if not failed and (factor.diagonal() ** 2 > _SAFE * sizes).all():
         return step, None
-    units = 1 / np.sqrt(np.where(sizes > 0, sizes, 1.0))
+    units = _units(sizes)
     factor, pivots, rank, _ = linalg.lapack.dpstrf(hessian * units * units[:, None], tol=_FLAT)
     if rank and factor[0, 0] ** 2 <= _FLAT:
         rank = 0
-    curved, flat = pivots[:rank] - 1, pivots[rank:] - 1
-    scaled, step = gradient * units, np.zeros(len(gradient))
+    return _from_factor(factor[:rank], pivots - 1, units, gradient, noise)
+
+
+def newton_step_from_root(
+    root: Array, sizes: Array, gradient: Array, noise: Array
+) -> tuple[Array, Array | None]:
+    """The same for the Hessian rootᵀ·root: far slower, and good for twice the digits."""
+    units = _units(sizes)
+    padded = np.vstack([root * units, np.zeros(len(units))])
+    factor, order = linalg.qr(padded, mode="r", pivoting=True, check_finite=False)
+    rank = np.count_nonzero(np.abs(factor.diagonal()) > _FLAT_ROOT)
+    return _from_factor(factor[:rank], order, units, gradient, noise)
+
+
+def _units(sizes: Array) -> Array:
+    return 1 / np.sqrt(np.where(sizes > 0, sizes, 1.0))
+
+
+def _from_factor(
+    upper: Array, order: Array, units: Array, gradient: Array, noise: Array
+) -> tuple[Array, Array | None]:
+    """``upper`` is the rank's worth of rows of the scaled Hessian's factor, in this order."""
+    rank, step = len(upper), np.zeros(len(gradient))
+    curved, flat = order[:rank], order[rank:]
     if rank:
-        step[curved] = -linalg.lapack.dpotrs(factor[:rank, :rank], scaled[curved])[0]
+        step[curved] = -linalg.lapack.dpotrs(upper[:, :rank], (gradient * units)[curved])[0]
     if not len(flat):
         return step * units, None
     null = np.zeros((len(gradient), len(flat)))
     null[flat, np.arange(len(flat))] = 1.0
     if rank:
-        null[curved] = -linalg.blas.dtrsm(1.0, factor[:rank, :rank], factor[:rank, rank:])
+        null[curved] = -linalg.blas.dtrsm(1.0, upper[:, :rank], upper[:, rank:])
     null *= units[:, None]
     slopes = gradient @ null
     slopes[np.abs(slopes) <= noise @ np.abs(null)] = 0.0
-    return step * units, -null @ (
-        slopes / np.einsum("ij,ij->j", null, null)
-    ) if slopes.any() else None
+    downhill = -null @ (slopes / np.einsum("ij,ij->j", null, null))
+    return step * units, downhill if slopes.any() else None

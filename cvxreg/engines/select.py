@@ -36,9 +36,10 @@ class Choice(NamedTuple):
     solver: str
     #: Whether to ignore earlier attempts, which may have wandered far.
     is_afresh: bool = False
+    whitens: bool = False
 
     def launch(self, program: Program, settings: Settings) -> Engine:
-        settings = replace(settings, solver=self.solver)
+        settings = replace(settings, solver=self.solver, whitens=self.whitens)
         if program.bounds and not self.engine.takes_budgets:
             return Budgeted(self.engine, program, settings)
         return self.engine(program, settings)
@@ -49,6 +50,8 @@ _LAST_RESORTS = [
     Choice(Conic, "cvxpy:clarabel", is_afresh=True),
     Choice(Conic, "cvxpy:clarabel"),
     Choice(Conic, "cvxpy:clarabel"),
+    Choice(Conic, "cvxpy:clarabel", whitens=True),
+    Choice(Conic, "cvxpy:clarabel", whitens=True),
     Choice(Conic, "cvxpy:highs"),
     Choice(Conic, "cvxpy:scs"),
 ]

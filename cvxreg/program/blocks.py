@@ -51,6 +51,10 @@ class Block:
         """Whether its weight depends on the swept parameter."""
         return isinstance(self.weight, Symbolic)
 
+    @property
+    def is_non_negative(self) -> bool:
+        return self.function.is_non_negative(self.operator.shape[0])
+
     def at(self, values: Mapping[str, Any]) -> Block:
         weight = substitute(self.weight, values)
         if not self.function.varies:
@@ -179,6 +183,11 @@ class Program:
     def losses(self) -> list[Block]:
         return [block for block in self.blocks if block.on_rows]
 
+    def first_sharing(self, position: int) -> int:
+        """The first block with the same operator as this one, as all losses have."""
+        operator = self.blocks[position].operator
+        return next(i for i, block in enumerate(self.blocks) if block.operator is operator)
+
     def coordinates(self, columns: Any = None) -> Coordinates:
         """The sum of the other blocks, budgets aside, on some or all of the variables."""
         total = Coordinates()
@@ -205,8 +214,7 @@ class Program:
     @property
     def is_non_negative(self) -> bool:
         """Whether the objective of a fixed program is known never to be below zero."""
-        objective = (b.function for b in self.blocks if b.constraint is None)
-        return all(function.is_constraint or function.is_non_negative for function in objective)
+        return all(block.is_non_negative for block in self.blocks if block.constraint is None)
 
     @property
     def is_provable(self) -> bool:

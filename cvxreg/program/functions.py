@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cvxreg.arrays import Array, cp, divide, times
+from cvxreg.arrays import LOCK, Array, cp, divide, times
 from cvxreg.terms.duality import DualBox, interval_boxes
 
 
@@ -87,10 +87,12 @@ class Function:
     def has_conjugate(self) -> bool:
         return bool(self.boxes) or bool(self.term.conjugate or self.term.dual_norm)
 
-    @property
-    def is_non_negative(self) -> bool:
-        """Whether it is known never to be below zero, as norms and dual boxes are."""
-        return bool(self.boxes or self.term.dual_norm)
+    def is_non_negative(self, size: int) -> bool:
+        """Whether it is known never to be below zero: as norms and dual boxes are, or by CVXPY."""
+        if self.is_constraint or self.boxes or self.term.dual_norm:
+            return True
+        with LOCK:
+            return self.expression(cp.Variable(size)).is_nonneg()
 
     @property
     def is_definite(self) -> bool:
@@ -114,6 +116,13 @@ class Function:
     def gauge(self, u: Array) -> Array:
         """The factor by which each u, already within ``slopes``, lies outside the domain of f*."""
         return self._each(self.term.dual_norm, u) if self.term.dual_norm else np.zeros((len(u), 1))
+
+    def gauges(self, u: Array) -> Array:
+        """The same for each entry, where a group can be brought in without the others."""
+        if (starts := self.group_starts) is None:
+            return self.gauge(u)
+        norms = np.sqrt(np.add.reduceat(u * u, starts, axis=1))
+        return np.repeat(norms, np.diff(starts, append=u.shape[1]), axis=1)
 
     def shortfalls(self, z: Array, values: Array, u: Array) -> Array:
         """The summands of f(z) + f*(u) − u·z, which is zero only if u is a subgradient at z."""

@@ -16,14 +16,15 @@ from cvxreg.engines import shapes
 from cvxreg.engines.active_set.face import Curvature, Face
 from cvxreg.engines.active_set.stack import Boxes, Stack, first_without_boxes
 from cvxreg.engines.base import Settings
-from cvxreg.engines.newton import newton_step
+from cvxreg.engines.newton import newton_step, newton_step_from_root
 from cvxreg.engines.ranging import Extension, Ranging
 from cvxreg.engines.ties import nudges
 from cvxreg.program import Points, Program
 
 kernel = LazyModule("cvxreg.engines.active_set.kernel")
 
-_ROUNDING = 2e-14
+#: A second attempt believes smaller gradients, at the risk of chasing rounding.
+_ROUNDING, _LEAST_ROUNDING = 2e-14, 3e-16
 _SLACK = 1e-11
 #: It holds dense factors of the variables that no kink of their own holds.
 _MOST_FREE = 4000
@@ -122,7 +123,8 @@ class ActiveSet(Ranging):
             np.abs(u) + self._curvatures * np.abs(self.theta).max(initial=0) / 10
         )
         shared = sizes[: stack.height].sum()
-        return _ROUNDING * (shared + sizes[stack.height :])
+        rounding = _LEAST_ROUNDING if self.settings.is_careful else _ROUNDING
+        return rounding * (shared + sizes[stack.height :])
 
     def _newton(self, gradient: Array, noise: Array) -> tuple[Array, Array | None]:
         """Newton's step on the face, and a flat direction that falls, if one does."""
@@ -131,11 +133,17 @@ class ActiveSet(Ranging):
         if len(free) == len(self.face.pins):
             return steps[0], None
         hessian, sizes = self.curvature.on(free)
-        if basis is None:
-            step, flat = newton_step(hessian, sizes, gradient[free], noise[free])
+        gradient, noise = gradient[free], noise[free]
+        if basis is not None:
+            sizes, gradient, noise = sizes @ basis**2, gradient @ basis, noise @ np.abs(basis)
+        if self.settings.is_careful:
+            root = self.curvature.root(free)
+            root = root if basis is None else root @ basis
+            step, flat = newton_step_from_root(root, sizes, gradient, noise)
         else:
-            reduced = basis.T @ hessian @ basis, sizes @ basis**2, gradient[free] @ basis
-            step, flat = newton_step(*reduced, noise[free] @ np.abs(basis))
+            hessian = hessian if basis is None else basis.T @ hessian @ basis
+            step, flat = newton_step(hessian, sizes, gradient, noise)
+        if basis is not None:
             step, flat = basis @ step, None if flat is None else basis @ flat
         steps[0, free] = step
         if flat is None:
@@ -207,10 +215,8 @@ class ActiveSet(Ranging):
             theta, z = theta + step, z + self.stack.apply(step)
             u, gradient = self._gradient(boxes, z)
         u[self.face.pinned] = self.face.forces(gradient)
-        theta[
-            (np.abs(theta) <= 1e-13 * np.abs(theta).max(initial=self.program.unit / 100))
-            & (self.face.holders < 0)
-        ] = 0.0
+        rounding = 1e-13 * np.abs(theta).max(initial=self.program.unit / 100)
+        theta[(np.abs(theta) * self.stack.leverage <= rounding) & (self.face.holders < 0)] = 0.0
         return theta, u, z, 0.0 if flat is None else float(np.abs(flat).max())
 
     @np.errstate(invalid="ignore")

@@ -137,6 +137,13 @@ class Curvature:
             self._last = free, *self._gather(free)
         return self._last[1:]
 
+    def root(self, free: Array) -> Array:
+        """A matrix whose Gram matrix is that Hessian."""
+        height, roots = self.stack.height, np.sqrt(self.weights)
+        bent = np.flatnonzero(roots[:height])
+        rows = dense(self.stack.matrix[:, free][bent]) * roots[bent, None]
+        return np.vstack([rows, np.diag(roots[height + free])])
+
     def _gather(self, free: Array) -> tuple[Array, Array]:
         matrix, height = self.stack.matrix, self.stack.height
         if len(new := free[self._places[free] < 0]):

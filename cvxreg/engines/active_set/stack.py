@@ -44,10 +44,7 @@ class Stack:
         self._norms: dict[int, Any] = {}
         matrices: list[Any] = []
         for i, block in fixed.coupled.items():
-            first = next(
-                j for j, other in fixed.coupled.items() if other.operator is block.operator
-            )
-            if first == i:
+            if (first := fixed.first_sharing(i)) == i:
                 entries = block.operator.entries
                 norms = 1.0 if block.on_rows else dense(abs(entries).max(axis=1)).ravel()
                 self._norms[i] = np.where(norms > 0, norms, 1.0)
@@ -56,6 +53,7 @@ class Stack:
             self._starts[i], self._norms[i] = self._starts[first], self._norms[first]
         self.matrix = _stacked(matrices, self.width)
         self.height = self.matrix.shape[0]
+        self.leverage = _leverage(fixed)
         self._by_row = None if isinstance(self.matrix, np.ndarray) else self.matrix.tocsr()
 
         pieces = list(self._pieces(fixed, every=True))
@@ -126,6 +124,18 @@ class Stack:
             )
             duals[i] = summed / self._norms[i]
         return duals
+
+
+def _leverage(program: Program) -> Array:
+    """For each variable, the most that a tie can move another when it moves by 1."""
+    leverage = np.ones(program.width)
+    for block in program.coupled.values():
+        if not block.on_rows:
+            entries = sparse.coo_array(block.operator.entries)
+            sizes, least = np.abs(entries.data), np.full(entries.shape[0], np.inf)
+            np.minimum.at(least, entries.row, np.where(sizes > 0, sizes, np.inf))
+            np.maximum.at(leverage, entries.col, sizes / least[entries.row])
+    return leverage
 
 
 def _one_sided(function: Any) -> list[Any]:

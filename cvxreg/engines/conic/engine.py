@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxreg.arrays import Array, cp
+from cvxreg.arrays import LOCK, Array, cp
 from cvxreg.certificate.primal import RESOLUTION
 from cvxreg.engines.base import Engine, Settings
 from cvxreg.engines.conic import solvers
@@ -111,7 +111,7 @@ class Conic(Engine):
         return solvers.PROFILES.get(self.solver, solvers.OTHER)
 
     def _solve(self, value: float, tamed: Program) -> tuple[Formulation, solvers.Outcome]:
-        with solvers.LOCK:
+        with LOCK:
             formulation = self._moved(value, tamed) or self._formulate(tamed, value, value)
             if not formulation.problem.is_dcp():
                 raise ModelError(
@@ -157,6 +157,8 @@ class Conic(Engine):
 
     def _formulate(self, program: Program, typical: float, value: float) -> Formulation:
         frame = Frame.of(program.at(typical), self.settings.attempt, self._reach / _FIRST_REACH)
+        if self.settings.whitens:
+            frame = frame.whitened(program.at(typical))
         return Formulation(program, value, frame, split=self.solver == "highs")
 
     def _bound(self, formulation: Formulation, outcome: solvers.Outcome) -> float:

@@ -27,6 +27,8 @@ class Formulation:
         self._values = {program.parameter or "": value}
         self._slots, self._dials = Dials(), Dials()
         self._step = cp.Variable(program.width)
+        if frame.basis is not None:
+            self._step = sparse.csc_array(frame.basis) @ self._step
         #: Constraints, each with what its dual must be divided by, in the objective's units.
         self._links: dict[int, tuple[Any, Any]] = {}
         self._budgets: dict[int, tuple[Any, Any]] = {}
@@ -97,7 +99,7 @@ class Formulation:
         if isinstance(operator, Selection):
             slopes = operator.scales * frame.spread[operator.columns] / sizes
             change = cp.multiply(slopes, self._step[operator.columns])
-        elif (first := self._first_on(block)) != index:
+        elif (first := self.program.first_sharing(index)) != index:
             self._shares[index], change = first, self._operands[first]
         else:
             matrix = sparse.csr_array(operator.entries) * frame.spread / sizes[:, None]
@@ -116,9 +118,6 @@ class Formulation:
         self._links[index] = (change == self._operands[index], sizes)
         argument = Scaled(own + start if is_change else own, sizes)
         return placeholder, Rescaler(argument, self._dials, magnitude)
-
-    def _first_on(self, block: Block) -> int:
-        return next(i for i, b in enumerate(self.program.blocks) if b.operator is block.operator)
 
     def theta(self) -> Array:
         return self.frame.centre + self.frame.spread * self._step.value

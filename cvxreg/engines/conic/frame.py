@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cvxreg.arrays import Array, divide, sparse
+from cvxreg.arrays import Array, dense, divide, sparse
 from cvxreg.program import Block, Interval, Matrix, Program
 from cvxreg.program.least_norm import least_norm
 
@@ -16,11 +16,14 @@ _DEAREST_STEP = 10.0
 _FINEST = 1e-5
 #: A loss that grows by more than this when the residuals double is no power of them.
 _STEEPEST = 1e3
+#: A direction that moves no operand by ten times this is an exact dependence, and is not stretched.
+_WEAKEST = 1e-11
+_MOST_DENSE_ENTRIES = 1 << 20
 
 
 @dataclass(frozen=True)
 class Frame:
-    """θ = centre + spread · (the solver's variables)."""
+    """θ = centre + spread · (the solver's variables), which ``basis`` may first mix."""
 
     centre: Array
     spread: Array
@@ -31,6 +34,7 @@ class Frame:
     rows: int
     #: The budgets that an earlier attempt was well within, which only cost a solver digits.
     idle: tuple[int, ...]
+    basis: Array | None = None
 
     @classmethod
     @np.errstate(all="ignore")
@@ -62,6 +66,18 @@ class Frame:
             for block in program.blocks
         ]
         return cls(centre, spread, operands, size, rows, idle)
+
+    def whitened(self, program: Program) -> Frame:
+        """With variables that each move the operands by about their size, however collinear."""
+        height = sum(block.operator.shape[0] for block in program.blocks)
+        if not 0 < program.width * (program.width + height) <= _MOST_DENSE_ENTRIES:
+            return self
+        pairs = zip(program.blocks, self.operands, strict=True)
+        stack = [dense(block.operator.entries) / sizes[:, None] for block, sizes in pairs]
+        padded = np.vstack([*stack, _WEAKEST * np.diag(1 / self.spread)]) * self.spread
+        _, strengths, directions = np.linalg.svd(padded, full_matrices=False)
+        stretches = np.where(strengths > 10 * _WEAKEST, 1 / np.minimum(strengths, 1), 1.0)
+        return replace(self, basis=directions.T * stretches)
 
 
 def _operand(block: Block, centre: Array, spread: Array, row_size: float) -> Array:

@@ -13,11 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxreg.arrays import cp
+from cvxreg.arrays import LOCK, cp
 from cvxreg.errors import ModelError
-
-# CVXPY numbers its objects from one counter, and OSQP and SCS swap the process's signal handler.
-LOCK = threading.RLock()
 
 
 class Profile(NamedTuple):

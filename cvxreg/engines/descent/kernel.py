@@ -91,7 +91,13 @@ def _group_norm(
 
 @inlined
 def _step_group(
-    penalty: Penalty, steps: Array, gradient: Array, theta: Array, start: int, stop: int, work: Array
+    penalty: Penalty,
+    steps: Array,
+    gradient: Array,
+    theta: Array,
+    start: int,
+    stop: int,
+    work: Array,
 ) -> None:
     """Move a group, or a lone variable, to the minimum of the parabola that bounds its loss."""
     left, right, ridge, lower, upper, scales, _, weight = penalty
@@ -110,7 +116,13 @@ def _step_group(
 
 @part
 def _gram_pass(
-    form: Form, penalty: Penalty, tolerances: Array, gradient: Array, before: Array, theta: Array, room: Any
+    form: Form,
+    penalty: Penalty,
+    tolerances: Array,
+    gradient: Array,
+    before: Array,
+    theta: Array,
+    room: Any,
 ) -> bool:
     """Step in each group in turn. True if no gradient was off by more than its tolerance."""
     gram, steps, k = form.gram, form.steps, len(theta)
@@ -140,7 +152,13 @@ def _gram_pass(
 
 @part
 def _row_pass(
-    form: Form, penalty: Penalty, tolerances: Array, slopes: Array, before: Array, theta: Array, room: Any
+    form: Form,
+    penalty: Penalty,
+    tolerances: Array,
+    slopes: Array,
+    before: Array,
+    theta: Array,
+    room: Any,
 ) -> bool:
     """The same, with each gradient taken from the rows' slopes."""
     (dense, data, indices, starts), members, weights, _, steps = form
@@ -231,7 +249,9 @@ def descend(
             for j in range(k):
                 trail[row, j] = theta[j]
             if len(form.gram):
-                has_converged = _gram_pass(form, penalty, tolerances, state, trail[row], theta, room)
+                has_converged = _gram_pass(
+                    form, penalty, tolerances, state, trail[row], theta, room
+                )
             else:
                 has_converged = _row_pass(form, penalty, tolerances, state, trail[row], theta, room)
             if has_converged:

@@ -101,7 +101,9 @@ class WorkingSet:
             quadratic, slopes = self._model(loss), total(self._slopes)
             inner = Inner(quadratic, self._penalty, self.theta, slopes)
             stiffest = quadratic.diagonal.max()
-            tolerances = sweep_kernel.tolerances(self._penalty, self.theta, self.aim, size, stiffest)
+            tolerances = sweep_kernel.tolerances(
+                self._penalty, self.theta, self.aim, size, stiffest
+            )
             tolerances *= 1e3 if is_rough else 1
             is_solved = inner.minimise(tolerances, 60 if self.is_exact else 10) and not is_rough
             if is_solved:
