@@ -51,7 +51,7 @@ class Dual:
     def _subgradient(self, index: int, block: Block, guess: dict[int, Array]) -> Array:
         if index in guess:
             return guess[index]
-        return block.weight * block.function.derivatives(self.primal.operands[index])[0]  # type: ignore[attr-defined]
+        return block.weight * block.function.derivatives(self.primal.operands[index])[0]
 
     @staticmethod
     def _is_absorbing(block: Block) -> bool:

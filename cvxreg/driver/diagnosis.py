@@ -157,7 +157,7 @@ def _is_balanced(program: Program, block: Block, theta: Array) -> bool:
         return True
     if not block.function.is_smooth or len(free) * block.operator.shape[0] > _MOST_NEWTON_ENTRIES:
         return False
-    slope, curvature = block.function.derivatives(block.operand(theta))  # type: ignore[attr-defined]
+    slope, curvature = block.function.derivatives(block.operand(theta))
     columns, roots = dense(block.operator.entries[:, free]), np.sqrt(curvature + 1e-300)
     step, _, rank, _ = np.linalg.lstsq(columns * roots[:, None], slope / roots, rcond=1e-7)
     # Saturated rows have no weight, and could hide a direction that only they span.
@@ -178,7 +178,7 @@ def _check_separation(program: Program) -> None:
         for b in program.blocks
         if not isinstance(b.operator, Selection) and b.weight > 0
     ]
-    signs, operator = losses[0].function.recession, losses[0].operator  # type: ignore[attr-defined]
+    signs, operator = losses[0].function.recession, losses[0].operator
     box = optimize.Bounds(np.maximum(lower[free], -1), np.minimum(upper[free], 1))
     found = optimize.milp(-operator.adjoint(signs)[free], constraints=constraints, bounds=box)
     if found.x is None:

@@ -18,6 +18,8 @@ class Budgeted(ExactEngine):
     def __init__(self, inner: type[Engine], program: Program, settings: Settings) -> None:
         super().__init__(program, settings)
         self.inner, self.name = inner, inner.name
+        if settings.solver.startswith(inner.name):
+            self.name = settings.solver
         (self.index,) = program.bounds
         self._search: PriceSearch | None = None
 

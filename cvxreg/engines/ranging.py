@@ -17,6 +17,8 @@ from cvxreg.program import Points
 
 #: The next piece is sought this far past a knot, as a share of the way that is left.
 _NUDGE = 1e-9
+#: A margin this many roundings below zero at a knot shows that the nudge passed another.
+_SKIPPED = 1e4
 
 
 class Extension(NamedTuple):
@@ -45,15 +47,14 @@ class Ranging(ExactEngine):
             steps += taken
             here, there = self.extend(probe), self.extend(end)
             failing = there.margins < -(here.noise + there.noise)
-            shares = there.margins[failing] / (
-                there.margins[failing] - np.abs(here.margins[failing])
-            )
+            beyond = there.margins[failing]
+            shares = beyond / (beyond - np.abs(here.margins[failing]))
             share = shares.max(initial=0.0)
             if (here.margins[failing] < 0).any() or share >= 1:
                 nudge *= 4
             else:
                 piece = _Piece(here, there, probe, end)
-                yield piece.at(knot, steps)
+                yield piece.start(knot, steps)
                 knot = end + share * (probe - end)
                 yield piece.at(knot, 0)
                 if not share:
@@ -68,6 +69,16 @@ class _Piece(NamedTuple):
     there: Extension
     probe: float
     end: float
+
+    @np.errstate(invalid="ignore")
+    def start(self, knot: float, steps: int) -> Points:
+        """At the knot; or at the probe, if steep pieces too short to find lie between the two."""
+        here, there = self.here, self.there
+        back = (knot - self.probe) / (self.end - self.probe)
+        margins = here.margins + back * (there.margins - here.margins)
+        if (margins < -_SKIPPED * here.noise).any():
+            return Points.one(knot, here.theta, steps, duals=here.duals)
+        return self.at(knot, steps)
 
     def at(self, value: float, steps: int) -> Points:
         share = (value - self.end) / (self.probe - self.end)

@@ -11,7 +11,7 @@ from cvxreg.engines.active_set import ActiveSet
 from cvxreg.engines.base import Engine, Settings
 from cvxreg.engines.boosting import Boosting
 from cvxreg.engines.budget import Budgeted
-from cvxreg.engines.conic import Conic
+from cvxreg.engines.conic import Conic, Sequential
 from cvxreg.engines.descent import Descent
 from cvxreg.engines.homotopy import Homotopy
 from cvxreg.engines.network import Network
@@ -37,10 +37,17 @@ class Choice(NamedTuple):
     #: Whether to ignore earlier attempts, which may have wandered far.
     is_afresh: bool = False
     whitens: bool = False
+    #: Whether to search for a budget's price, although the engine could take the budget itself.
+    by_price: bool = False
+
+    def suits(self, program: Program, typical: float) -> bool:
+        if self.by_price and not (len(program.bounds) == 1 and program.at(typical).is_provable):
+            return False
+        return not refusal(self.engine, program, typical)
 
     def launch(self, program: Program, settings: Settings) -> Engine:
         settings = replace(settings, solver=self.solver, whitens=self.whitens)
-        if program.bounds and not self.engine.takes_budgets:
+        if program.bounds and (self.by_price or not self.engine.takes_budgets):
             return Budgeted(self.engine, program, settings)
         return self.engine(program, settings)
 
@@ -52,6 +59,8 @@ _LAST_RESORTS = [
     Choice(Conic, "cvxpy:clarabel"),
     Choice(Conic, "cvxpy:clarabel", whitens=True),
     Choice(Conic, "cvxpy:clarabel", whitens=True),
+    Choice(Conic, "cvxpy:clarabel", is_afresh=True, by_price=True),
+    Choice(Sequential, Sequential.name),
     Choice(Conic, "cvxpy:highs"),
     Choice(Conic, "cvxpy:scs"),
 ]
@@ -89,7 +98,7 @@ def chain(program: Program, solver: str, typical: float) -> Iterator[Choice]:
             if not (refusal(engine, program, typical) or engine.is_outrun(program)):
                 yield from [Choice(engine, engine.name)] * tries
                 tries = 1
-        yield from _LAST_RESORTS
+        yield from (last for last in _LAST_RESORTS if last.suits(program, typical))
         return
     engine = _BY_NAME.get(solver, Conic)
     if reason := refusal(engine, program, typical):

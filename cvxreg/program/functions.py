@@ -34,6 +34,15 @@ class Function:
         """Whether it has ``derivatives``."""
         return False
 
+    def derivatives(self, z: Array) -> tuple[Array, ...]:
+        """The gradient and the diagonal of the Hessian of a smooth function."""
+        raise NotImplementedError
+
+    @property
+    def recession(self) -> Array | None:
+        """For each row, the direction in which its loss falls for ever: +1, −1, or 0 for none."""
+        return self._seen(self.term.recession(*self.data)) if self.term.recession else None
+
     @property
     def is_quadratic(self) -> bool:
         """Whether it is a weighted sum of squares of z."""
@@ -189,7 +198,6 @@ class Entrywise(Function):
         return len(self.boxes) == 1 and self.boxes[0].is_quadratic and self.boxes[0].is_centred
 
     def derivatives(self, z: Array) -> tuple[Array, ...]:
-        """The gradient and the diagonal of the Hessian of a smooth function."""
         if self.is_quadratic:
             curvature = self.weights / self.boxes[0].c
             return curvature * z, curvature
@@ -202,11 +210,6 @@ class Entrywise(Function):
     @cached_property
     def least(self) -> float:
         return float(np.sum(self.weights * self.term.least(*self.data))) if self.term.least else 0.0
-
-    @property
-    def recession(self) -> Array | None:
-        """For each row, the direction in which its loss falls for ever: +1, −1, or 0 for none."""
-        return self._seen(self.term.recession(*self.data)) if self.term.recession else None
 
 
 @dataclass(frozen=True, eq=False)

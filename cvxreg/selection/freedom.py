@@ -56,7 +56,6 @@ def degrees_of_freedom(program: Program, theta: Array) -> float:
         return _range(columns[is_met], size).shape[1]
     if not ridge.any():
         return int((np.linalg.svd(columns, compute_uv=False) > _ZERO * size).sum())
-    assert isinstance(loss.function, Entrywise)
     roots = np.sqrt(loss.function.derivatives(residuals)[1]).reshape(-1, 1)
     return _trace(roots * columns, ridge, roots.max() * size)
 

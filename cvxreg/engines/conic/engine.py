@@ -14,7 +14,7 @@ from cvxreg.engines.base import Engine, Settings
 from cvxreg.engines.conic import solvers
 from cvxreg.engines.conic.formulation import Formulation
 from cvxreg.engines.conic.frame import Frame
-from cvxreg.engines.conic.snapping import find_kinks, snap
+from cvxreg.engines.conic.snapping import find_kinks, interpolating, snap
 from cvxreg.errors import Error, ModelError
 from cvxreg.program import Kinks, Points, Program
 from cvxreg.program.outliers import clipped
@@ -104,7 +104,10 @@ class Conic(Engine):
         objective = abs(np.nan_to_num(fixed.total(theta[None]).item(), posinf=0))
         noise = self._profile.accuracy * (min(objective, frame.size) or objective)
         gently = self.settings.failures > 2
-        return snap(fixed, self._kinks, theta, prices, frame.spread, noise, gently)
+        theta = snap(fixed, self._kinks, theta, prices, frame.spread, noise, gently)
+        if self.settings.failures % 2:  # it may spend more of a budget, so not on every retry
+            theta = interpolating(fixed, self._kinks, theta, frame.spread)
+        return theta
 
     @property
     def _profile(self) -> solvers.Profile:

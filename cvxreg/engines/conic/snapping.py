@@ -64,16 +64,33 @@ def snap(
     gently: bool,
 ) -> Array:
     """θ on as many kinks as it can reach while its objective rises by at most ``noise``."""
-    priced = program.lagrangian(prices)
     theta = program.coordinates().nearest(theta)
     distances = divide(np.abs(kinks.misses(theta)), abs(kinks.matrix) @ spread, np.inf)
     for cut in _cuts(distances):
         near = kinks.take(distances <= cut)
         moved = program.bounds_only.nearest(near.settle(theta, spread, gently=True))
-        before, after = _lagrangian(priced, np.array([theta, moved]))
+        before, after = _merit(program, prices, np.array([theta, moved]))
         if after <= before + noise and _is_no_less_feasible(program, theta, moved):
             return moved if gently else program.bounds_only.nearest(near.settle(moved, spread))
     return theta
+
+
+def interpolating(
+    program: Program, kinks: Kinks, theta: Array, spread: Array
+) -> Array:
+    """θ moved to fit every row exactly, if it nearly does and that lowers the objective.
+
+    A gap is relative, so an objective that is all but zero needs digits that no solver has.
+    """
+    rows = next((block for block in program.losses if block.function.mirrored), None)
+    if rows is None or np.abs(rows.operand(theta)).max() > _FURTHEST * program.unit:
+        return theta
+    held = kinks.take(np.abs(kinks.misses(theta)) <= 1e-13 * (abs(kinks.matrix) @ np.abs(theta)))
+    exact = Kinks(sparse.csr_array(rows.operator.entries), np.asarray(rows.target))
+    both = Kinks.join([held, exact], program.width)
+    moved = program.bounds_only.nearest(both.settle(theta, spread, gently=True))
+    before, after = program.total(np.array([theta, moved]))
+    return moved if after < before and _is_no_less_feasible(program, theta, moved) else theta
 
 
 def _cuts(distances: Array) -> Array:
@@ -86,10 +103,13 @@ def _cuts(distances: Array) -> Array:
     return np.sort(near[np.argsort(-widths)[:_MOST_TRIES]])[::-1]
 
 
-def _lagrangian(priced: Program, stack: Array) -> Array:
-    terms = (b.weight * b.value(stack) for b in priced.blocks if not b.function.is_constraint)
+def _merit(program: Program, prices: dict[int, float], stack: Array) -> Array:
+    """The objective plus the price of any overspending. Leaving a budget unspent earns nothing."""
+    merit = program.total(stack)
+    for index, bound in program.bounds.items():
+        merit += prices[index] * np.maximum(program.total(stack, index) - bound, 0)
     # A point just outside a term's domain is worse than any inside.
-    return np.nan_to_num(sum(terms, np.zeros(len(stack))), nan=np.inf, posinf=np.inf)
+    return np.nan_to_num(merit, nan=np.inf, posinf=np.inf)
 
 
 def _is_no_less_feasible(program: Program, theta: Array, moved: Array) -> bool:
