@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import importlib
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Record = TypeVar("Record")
 
 
 class LazyModule:
@@ -74,6 +75,29 @@ def support(stack: Array) -> Array:
 def dense(matrix: Any) -> Array:
     """A dense or sparse matrix as a dense one."""
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def across(how: Callable[[Sequence[Array]], Array], records: Sequence[Record]) -> Record:
+    """The record whose each array, however nested, is ``how`` of that array of the records."""
+    first: Any = records[0]
+    alike: Sequence[Any] = records
+    if isinstance(first, np.ndarray):
+        return cast(Record, how(alike))
+    if isinstance(first, dict):
+        return cast(Record, {key: across(how, [part[key] for part in alike]) for key in first})
+    fields = (part if isinstance(part, tuple) else vars(part).values() for part in alike)
+    done = [across(how, column) for column in zip(*fields, strict=True)]
+    return cast(Record, tuple(done) if type(first) is tuple else type(first)(*done))
+
+
+def joined(records: Sequence[Record]) -> Record:
+    """Records of arrays, one after another."""
+    return records[0] if len(records) == 1 else across(np.concatenate, records)
+
+
+def taken(record: Record, rows: Any) -> Record:
+    """These rows of each array in a record."""
+    return across(lambda arrays: arrays[0][rows], [record])
 
 
 def read_only(array: Any) -> Array:

@@ -21,6 +21,9 @@ _OPERATIONS: dict[str, tuple[Callable[[Any, Any], Any], int]] = {
     "**": (np.float_power, 3),
 }
 
+#: The names of Params that are written as Greek letters.
+GREEK = {"lam": "λ", "tau": "τ", "delta": "δ", "eps": "ε", "alpha": "α", "gamma": "γ", "mu": "μ"}
+
 #: Keywords of ``solve``, ``path`` and the rest, which a parameter would be mistaken for.
 RESERVED = frozenset(
     {"X", "y", "weights", "offset", "solver", "tol", "options", "warm_start", "progress", "exact"}

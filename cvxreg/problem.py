@@ -13,7 +13,7 @@ from cvxreg.driver import Job, Request
 from cvxreg.driver.explanation import Explanation
 from cvxreg.driver.export import Exported, export
 from cvxreg.driver.job import design_for
-from cvxreg.driver.request import read_parameters
+from cvxreg.driver.request import one_value_each, read_parameters
 from cvxreg.errors import ModelError, suggestion
 from cvxreg.inference import Inferring
 from cvxreg.program import Statement
@@ -143,8 +143,9 @@ class Problem(Selecting, Inferring):
         NotConverged
             If no fit could be proved within ``tol``. It carries the best attempt.
         """
-        how: dict[str, Any] = {"solver": solver, "tol": tol, "options": options}
-        request = Request.of(self.statement, params, sweep=False, **how)
+        request = Request.of(
+            self.statement, params, sweep=False, solver=solver, tol=tol, options=options
+        )
         return self._job(request, X, y, weights, offset).fit()
 
     def path(
@@ -185,8 +186,15 @@ class Problem(Selecting, Inferring):
         Path
             In the order of the sequence, if one was given.
         """
-        how: dict[str, Any] = {"solver": solver, "tol": tol, "options": options}
-        request = Request.of(self.statement, params, sweep=True, warm_start=warm_start, **how)
+        request = Request.of(
+            self.statement,
+            params,
+            sweep=True,
+            warm_start=warm_start,
+            solver=solver,
+            tol=tol,
+            options=options,
+        )
         if exact and points is not None:
             raise ModelError("An exact path has its own knots: leave out points.")
         job = self._job(request, X, y, weights, offset)
@@ -275,10 +283,7 @@ class Problem(Selecting, Inferring):
         Exported
             With ``problem``, ``coef``, ``intercept`` and ``params``.
         """
-        given = read_parameters(self.statement, params)
-        if sequences := [name for name, value in given.items() if value.ndim]:
-            raise ModelError(f"to_cvxpy takes one value of {sequences[0]}.")
-        request = Request({name: float(value) for name, value in given.items()})
+        request = Request(one_value_each(self.statement, params, "to_cvxpy"))
         request.check(self.statement, None)
         design = design_for(self.statement, Dataset.of(X, y, weights=weights, offset=offset))
         return export(self.statement, design, request.fixed)

@@ -24,6 +24,19 @@ KINDS = {
     "an ordering across columns of very different sizes": 3507,
     "two penalties that share a pull": 4924,
     "a breach that is all rounding": 5039,
+    "a wrong price must not excuse a gap": 30445,
+    "a budget spent along a nearly null direction": 30806,
+    "an exact path along a nearly null direction": 34659,
+    "a perfect fit under terms known only to be non-negative": 20601,
+    "a logistic loss that saturates within its budget": 34058,
+    "a logistic loss too small for exponential cones": 45395,
+    "a corner whose own dual proves nothing": 3944,
+    "a tiny coefficient that a tie makes large": 787,
+    "steep pieces hidden within one nudge": 45394,
+    "one group's dual outside its ball": 1018,
+    "snapping must not leave a budget unspent": 45715,
+    "a budget that just allows a perfect fit": 40881,
+    "the end of a budget's grid at a perfect fit": 34674,
 }
 
 

@@ -160,8 +160,6 @@ def weighted_slopes(block: Block) -> tuple[Array, Array]:
 
 
 def _within_slopes(block: Block, u: Array) -> Array:
-    return (
-        u
-        if block.function.is_quadratic and np.all(block.weight)
-        else within(u, *weighted_slopes(block))
-    )
+    if block.function.is_quadratic and np.all(block.weight):
+        return u
+    return within(u, *weighted_slopes(block))

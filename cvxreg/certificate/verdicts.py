@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxreg.arrays import Array, divide
+from cvxreg.arrays import Array, divide, joined
 from cvxreg.certificate.dual import Dual
 from cvxreg.certificate.primal import RESOLUTION, Primal
 from cvxreg.certificate.repair import repairs
@@ -26,20 +26,12 @@ class Verdicts(NamedTuple):
     #: One array for each of the user's constraints, with a row for each point.
     multipliers: tuple[Array, ...]
 
-    @classmethod
-    def combine(cls, parts: Sequence[Verdicts], how: Callable[[Any], Array]) -> Verdicts:
-        """The verdicts whose each array is ``how`` of that array of the parts."""
-        *figures, multipliers = zip(*parts, strict=True)
-        return cls._make([*map(how, figures), tuple(map(how, zip(*multipliers, strict=True)))])
-
 
 @np.errstate(over="ignore", invalid="ignore")
 def certify(program: Program, points: Points, aim: float) -> Verdicts:
     """Bound each point's distance from the optimum, working harder where it exceeds ``aim``."""
-    runs = [
-        _certify(program, fixed, points[run], aim) for run, fixed in program.runs(points.values)
-    ]
-    return runs[0] if len(runs) == 1 else Verdicts.combine(runs, np.concatenate)
+    runs = program.runs(points.values)
+    return joined([_certify(program, fixed, points[run], aim) for run, fixed in runs])
 
 
 def _certify(program: Program, fixed: Program, points: Points, aim: float) -> Verdicts:

@@ -105,18 +105,17 @@ def _parser() -> Any:
         def operators(self) -> list[Any]:
             standard = super().operators
             cross = _bounded(next(op for op in standard if op.symbol == ":"))
-            return [
-                _power(op, cross)
-                if op.symbol in ("**", "^")
-                else _bounded(op)
-                if op.symbol in ("*", ":", "/", "in")
-                else op
-                for op in standard
-            ]
+            return [_guarded(op, cross) for op in standard]
 
     return DefaultFormulaParser(
         operator_resolver=Resolver(), feature_flags=DefaultFormulaParser.FeatureFlags.TWOSIDED
     )
+
+
+def _guarded(operator: Any, cross: Any) -> Any:
+    if operator.symbol in ("**", "^"):
+        return _power(operator, cross)
+    return _bounded(operator) if operator.symbol in ("*", ":", "/", "in") else operator
 
 
 def _bounded(operator: Any) -> Any:

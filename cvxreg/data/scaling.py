@@ -5,9 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 
+def are_counts(weights: np.ndarray) -> bool:
+    """Whether weights are whole numbers, and so stand for repeated rows."""
+    return bool((weights == np.round(weights)).all())
+
+
 def sample_size(weights: np.ndarray) -> float:
-    """The number of rows, where whole-number weights count as repeated rows."""
-    return float(weights.sum() if (weights == np.round(weights)).all() else len(weights))
+    """The number of rows, or of the observations that they stand for."""
+    return float(weights.sum() if are_counts(weights) else len(weights))
 
 
 def centre_and_scale(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cvxreg.checks import seeds
 from cvxreg.data.columns import Column, Factor, as_column, as_factor, is_pandas, require_aligned
 from cvxreg.data.frames import open_frame, read_frame
 from cvxreg.errors import DataError, ModelError
@@ -56,7 +57,7 @@ def split(
         require_aligned({"the frame": frame, "strata": strata})
 
     # Evenly spaced picks from the rows, shuffled within strata, are fair to every stratum at once.
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(seeds(seed))
     order = np.lexsort((rng.permutation(n), groups))
     count = min(max(round(test * n), 1), n - 1)
     held_out = np.zeros(n, dtype=bool)

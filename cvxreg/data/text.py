@@ -36,9 +36,8 @@ def require_labels(factor: Factor, name: str, rows: np.ndarray) -> None:
     dates = [level for level in filled if _WRITTEN_DATE.fullmatch(str(level).strip())]
     if nearly_all(dates):
         raise temporal_error(f"Column {name!r} (text such as {dates[0]!r})")
-    if nearly_all([level for level in filled if how_numeric(level)]) or nearly_all(
-        _measurements(filled)
-    ):
+    numerals = [level for level in filled if how_numeric(level)]
+    if nearly_all(numerals) or nearly_all(_measurements(filled)):
         example = min(counts, key=how_numeric)
         raise DataError(
             f"Column {name!r} is text, but nearly all of it reads as numbers: see {example!r} in "

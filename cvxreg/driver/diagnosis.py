@@ -178,7 +178,7 @@ def _check_separation(program: Program) -> None:
         for b in program.blocks
         if not isinstance(b.operator, Selection) and b.weight > 0
     ]
-    signs, operator = losses[0].function.recession, losses[0].operator
+    signs, operator = np.asarray(losses[0].function.recession), losses[0].operator
     box = optimize.Bounds(np.maximum(lower[free], -1), np.minimum(upper[free], 1))
     found = optimize.milp(-operator.adjoint(signs)[free], constraints=constraints, bounds=box)
     if found.x is None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cvxreg.arrays import Array, slices
+from cvxreg.arrays import Array, joined, slices
 from cvxreg.driver import grids
 from cvxreg.driver.lambda_max import Ladder
 from cvxreg.driver.solver import Solved, Solver, stacked
@@ -18,11 +18,11 @@ from cvxreg.program import Points, Program, Scaling
 from cvxreg.program.pricing import budget_as_price
 from cvxreg.results import Solutions
 from cvxreg.results.polyline import Polyline
+from cvxreg.results.solutions import MOST_COEFFICIENTS
 
 #: A loss with kinks has knots in proportion to the rows, and each costs a pass over them.
 MOST_KINKED_ROWS = 50_000
 MOST_CORNERS = 200_000
-MOST_COEFFICIENTS = 1 << 27
 #: τ stops this short of 0 and 1, where the problem is not defined.
 _EDGE = 1e-6
 #: Points this close, beside the largest coefficient, are the same point.
@@ -75,7 +75,7 @@ def _proved(solver: Solver, engine: ExactEngine, found: Iterable[Points]) -> Ite
     for fresh in stacked(found, stack_height(solver.program)):
         if fresh.has_failed:
             raise _lost(solver.program, fresh.values.item())
-        points = Points.join([*last, fresh])
+        points = joined([*last, fresh])
         judged = [solver.judge(points, engine)]
         if len(points) > 1:
             judged.append(solver.judge(points.middles(), engine))
@@ -102,7 +102,8 @@ def _is_same(first: Array, second: Array, unit: float) -> Array:
 
 def _essential(stacks: Iterable[Solved], program: Program, trim: bool) -> Iterator[Solved]:
     """Leave out each corner that repeats another, or that θ stands still on both sides of."""
-    most = min(MOST_CORNERS, MOST_COEFFICIENTS // max(program.width, 1))
+    # An exact path holds its corners, and its knots as well.
+    most = min(MOST_CORNERS, MOST_COEFFICIENTS // max(2 * program.width, 1))
     held: Solved | None = None
     was_still, count = trim, 0
     for solved in stacks:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -10,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from cvxreg.arrays import Array, keep_scratch_mapped
+from cvxreg.arrays import Array, joined, keep_scratch_mapped
+from cvxreg.checks import check_count
 from cvxreg.data import Dataset, Design
 from cvxreg.driver import exact, extremes, grids
 from cvxreg.driver.request import MOST_POINTS, Request
@@ -22,9 +22,7 @@ from cvxreg.params import names_in
 from cvxreg.program import Program, Scaling, Statement, bind
 from cvxreg.progress import Progress
 from cvxreg.results import Fit, Model, Path, Solutions
-
-#: A path's coefficients are held densely, so it may have this many at most (2 GiB).
-MOST_COEFFICIENTS = 1 << 28
+from cvxreg.results.solutions import MOST_COEFFICIENTS
 
 
 def design_for(statement: Statement, data: Dataset) -> Design:
@@ -72,12 +70,8 @@ class Job:
 
     def grid(self, points: int | None = None) -> grids.Grid:
         """The values that were asked for, or else an automatic grid."""
-        if points is not None and not (
-            isinstance(points, numbers.Integral) and 0 < points <= MOST_POINTS
-        ):
-            raise ModelError(
-                f"points must be a whole number from 1 to {MOST_POINTS:,}, not {points!r}."
-            )
+        if points is not None:
+            check_count("points", points, 1, MOST_POINTS)
         if self.request.values is None:
             return grids.automatic(self.program, points)
         if points is not None:
@@ -161,7 +155,7 @@ class Job:
             )
             since = now
             bar.advance(count)
-        return Solutions.join(tables)
+        return joined(tables)
 
 
 def pilot_on(statement: Statement, design: Design, request: Request) -> Any:

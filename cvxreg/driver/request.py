@@ -102,9 +102,8 @@ class Request:
             elif term.slots:
                 term.at(self.fixed).check()
         for bound in statement.bounds().values():
-            if set(names_in(bound)) <= set(scope) and not np.all(
-                substitute(bound, scope) > -np.inf
-            ):
+            is_known = set(names_in(bound)) <= set(scope)
+            if is_known and not np.all(substitute(bound, scope) > -np.inf):
                 raise ModelError(f"The bound {bound} is not a number here.")
 
 
@@ -116,6 +115,16 @@ def read_parameters(statement: Statement, params: Mapping[str, Any]) -> dict[str
                 f"{name!r} is not a parameter or an option.{_hint(name, statement.parameters)}"
             )
     return {name: _numbers(name, value) for name, value in params.items() if value is not None}
+
+
+def one_value_each(
+    statement: Statement, params: Mapping[str, Any], method: str
+) -> dict[str, float]:
+    """The given parameters, for a method that takes no sequence."""
+    given = read_parameters(statement, params)
+    if sequences := [name for name, value in given.items() if value.ndim]:
+        raise ModelError(f"{method} takes one value of {sequences[0]}.")
+    return {name: float(value) for name, value in given.items()}
 
 
 def _hint(name: str, parameters: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxreg.arrays import Array
+from cvxreg.arrays import Array, joined, taken
 from cvxreg.certificate import Verdicts, certify
 from cvxreg.driver.diagnosis import check_attained, explain_failure
 from cvxreg.driver.tidying import tidy
@@ -18,6 +18,7 @@ from cvxreg.engines import select
 from cvxreg.engines.base import Engine, Settings, stack_height
 from cvxreg.errors import NotConverged
 from cvxreg.program import Points, Program
+from cvxreg.program.pricing import PRICE
 
 #: Points are certified at least this often, so that a progress bar moves.
 _STACK_SECONDS = 0.25
@@ -31,8 +32,7 @@ class Solved(NamedTuple):
     solver: str
 
     def take(self, rows: Any) -> Solved:
-        verdicts = Verdicts.combine([self.verdicts], lambda arrays: arrays[0][rows])
-        return Solved(self.points[rows], verdicts, self.solver)
+        return Solved(self.points[rows], taken(self.verdicts, rows), self.solver)
 
     @property
     def shortfalls(self) -> Array:
@@ -85,12 +85,8 @@ class Solver:
     def judge(self, points: Points, engine: Engine) -> Solved:
         program, theta = self.program, points.theta
         is_careful = engine.settings.is_careful
-        if (
-            self.null
-            and engine.seeks_optimum
-            and not is_careful
-            and points.values.max() >= self.null[0]
-        ):
+        may_use_null = engine.seeks_optimum and not is_careful
+        if self.null and may_use_null and points.values.max() >= self.null[0]:
             # At λ_max itself, other points can be optimal too.
             theta = np.where(points.values[:, None] >= self.null[0], self.null[1], theta)
         points = replace(points, theta=tidy(program, points.values, theta, is_careful))
@@ -153,7 +149,9 @@ class Solver:
 
     def _apology(self, value: float, best: Solved | None) -> str:
         solver = self.settings.solver
-        where = f" at {self.program.parameter} = {value:g}" if self.program.parameter else ""
+        name = self.program.parameter
+        name = "a budget's multiplier λ" if name == PRICE.name else name
+        where = f" at {name} = {value:g}" if name else ""
         who = "No engine" if solver in ("auto", "cvxpy") else f"{solver} never"
         advice = "" if solver == "auto" else " Try solver='auto'."
         if best is None:
@@ -171,12 +169,12 @@ def stacked(attempts: Iterable[Points], height: int) -> Iterator[Points]:
     count, since = 0, time.perf_counter()
     for points in attempts:
         if waiting and (points.has_failed or count + len(points) > height):
-            yield Points.join(waiting)
+            yield joined(waiting)
             waiting, count = [], 0
         waiting.append(points)
         count += len(points)
         if points.has_failed or time.perf_counter() - since > _STACK_SECONDS:
-            yield Points.join(waiting)
+            yield joined(waiting)
             waiting, count, since = [], 0, time.perf_counter()
     if waiting:
-        yield Points.join(waiting)
+        yield joined(waiting)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from cvxreg.arrays import Array, divide
+from cvxreg.arrays import Array, divide, joined
 from cvxreg.program import Kinks, Program
 
 #: A miss this small, beside the largest coefficient, is rounding.
@@ -18,8 +18,7 @@ def tidy(program: Program, values: Array, theta: Array, gently: bool) -> Array:
 
     Making higher differences exactly zero costs the most digits, so ``gently`` does without.
     """
-    runs = [_tidy(fixed, theta[run], gently) for run, fixed in program.runs(values)]
-    return runs[0] if len(runs) == 1 else np.vstack(runs)
+    return joined([_tidy(fixed, theta[run], gently) for run, fixed in program.runs(values)])
 
 
 def _tidy(fixed: Program, theta: Array, gently: bool) -> Array:
@@ -40,9 +39,8 @@ def _settled(program: Program, theta: Array, gently: bool) -> Array:
     settled = theta.copy()
     for k, point in enumerate(theta):
         misses = np.abs(kinks.misses(point))
-        near = misses <= _ROUNDING * is_coupling * sizes * np.abs(point).max(
-            initial=program.unit / 10
-        )
+        rounding = _ROUNDING * np.abs(point).max(initial=program.unit / 10)
+        near = misses <= rounding * is_coupling * sizes
         if misses[near].any():
             settled[k] = kinks.take(near).settle(point, gently=gently)
     return program.bounds_only.nearest(settled)

@@ -10,11 +10,12 @@ from functools import partial
 import numpy as np
 
 from cvxreg.arrays import Array, dense, divide, read_only
+from cvxreg.checks import seeds
 from cvxreg.data.frames import listing
 from cvxreg.driver import Job, Request
 from cvxreg.errors import DataError, Error, ModelError
-from cvxreg.inference.checks import check_size, moved_by, null_space, seeds
 from cvxreg.inference.draws import Draws, InferenceWarning
+from cvxreg.inference.identification import check_size, moved_by, null_space
 from cvxreg.inference.sample import Sample
 from cvxreg.parallel import mapped
 from cvxreg.program import Interval, Statement

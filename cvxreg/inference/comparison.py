@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvxreg.arrays import Array, read_only
+from cvxreg.checks import check_between
 from cvxreg.data import Dataset, Recipe
 from cvxreg.data.columns import Factor, as_column, as_numbers, is_pandas, require_aligned
 from cvxreg.data.frames import column_names, open_frame
 from cvxreg.data.matrices import is_frame, require_finite
 from cvxreg.errors import DataError, ModelError
-from cvxreg.inference.checks import check_between
 from cvxreg.plots import inference as plots
 from cvxreg.results import Model
 

@@ -16,7 +16,7 @@ from cvxreg.data.frames import listing
 from cvxreg.driver import Job
 from cvxreg.driver.grids import is_penalty_sweep
 from cvxreg.errors import DataError, ModelError
-from cvxreg.inference.checks import moved_by, null_space
+from cvxreg.inference.identification import moved_by, null_space
 from cvxreg.inference.sample import Sample
 from cvxreg.program import Statement
 from cvxreg.program.pricing import split_objective

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvxreg.arrays import Array
-from cvxreg.inference.checks import check_between
+from cvxreg.checks import check_between
 from cvxreg.plots import inference as plots
 from cvxreg.results import Model
 from cvxreg.results.report import INTERCEPT

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from cvxreg.checks import check_between, check_count
 from cvxreg.data import Dataset
 from cvxreg.driver import Job, Request
-from cvxreg.driver.request import read_parameters
+from cvxreg.driver.request import one_value_each, read_parameters
 from cvxreg.errors import ModelError
 from cvxreg.inference.bootstrap import Bootstrap, bootstrap, check_resamplable
-from cvxreg.inference.checks import check_between, check_count
 from cvxreg.inference.density import check_bayesian
 from cvxreg.inference.posterior import Posterior, posterior
 from cvxreg.inference.sample import Sample
@@ -138,8 +138,9 @@ class Inferring:
         check_count("resamples", resamples, 2, MOST_RESAMPLES)
         if unset := self._unset("bootstrap", params):
             raise ModelError(f"{unset[0]} has no value: pass {unset[0]}=....")
-        how: dict[str, Any] = {"solver": solver, "tol": tol, "options": options}
-        request = Request.of(self.statement, params, sweep=False, **how)
+        request = Request.of(
+            self.statement, params, sweep=False, solver=solver, tol=tol, options=options
+        )
         job, sample = self._sampled(request, Dataset.of(X, y, weights=weights, offset=offset))
         return bootstrap(job, sample, resamples, seed, n_jobs, progress)
 
@@ -186,17 +187,16 @@ class Inferring:
         given = read_parameters(self.statement, params)
         if len(self.statement.parameters) == len(given) == 1:
             params = {name: values.reshape(-1) for name, values in given.items()}
-        how: dict[str, Any] = {"solver": solver, "tol": tol, "options": options}
-        request = Request.of(self.statement, params, sweep=True, **how)
+        request = Request.of(
+            self.statement, params, sweep=True, solver=solver, tol=tol, options=options
+        )
         job, sample = self._sampled(request, Dataset.of(X, y, weights=weights, offset=offset))
         if points is None and request.values is None:
             points = _STABILITY_POINTS
         return stability(job, sample, job.grid(points).values, resamples, seed, n_jobs, progress)
 
     def _unset(self, method: str, params: Mapping[str, Any]) -> list[str]:
-        given = read_parameters(self.statement, params)
-        if sequences := [name for name, value in given.items() if value.ndim]:
-            raise ModelError(f"{method} takes one value of {sequences[0]}.")
+        given = one_value_each(self.statement, params, method)
         return [name for name in self.statement.parameters if name not in given]
 
     def _sampled(self, request: Request, data: Dataset) -> tuple[Job, Sample]:

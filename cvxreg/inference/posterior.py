@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvxreg.arrays import Array, read_only, slices
+from cvxreg.checks import seeds
 from cvxreg.driver import Job
 from cvxreg.errors import DataError, MissingExtra
-from cvxreg.inference.checks import check_size, seeds
 from cvxreg.inference.density import Density, Whitening
 from cvxreg.inference.draws import Draws, InferenceWarning, central
+from cvxreg.inference.identification import check_size
 from cvxreg.inference.sample import Sample
 from cvxreg.results import Fit
 
@@ -167,9 +168,8 @@ def _starting_point(job: Job, density: Density, noise: float | None) -> tuple[Fi
     # Only a fit that is handed to the user needs a proof.
     solver = replace(job, request=replace(job.request, tol=None)) if density.price else job
     fit = Fit.of(solver.solve(np.array([density.price])), 0, job.model, job.request.fixed)
-    scaling = job.scaling
-    level = fit.intercept + scaling.centres @ fit.coef - scaling.level
-    x = np.append(fit.coef * scaling.scales, level)[density.columns] / density.unit
+    (theta,) = job.scaling.variables(fit.coef[None], np.array([fit.intercept]))
+    x = theta[density.columns] / density.unit
     scale = density.likeliest_noise(x) if noise is None else noise / density.unit
     if noise is None and scale < 1e-13:
         raise DataError(

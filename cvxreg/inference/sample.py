@@ -9,6 +9,7 @@ import numpy as np
 from cvxreg.arrays import Array
 from cvxreg.data import Dataset, Design
 from cvxreg.data.matrices import take_rows
+from cvxreg.data.scaling import are_counts
 from cvxreg.driver.job import design_for
 from cvxreg.program import Statement
 
@@ -27,12 +28,9 @@ class Sample:
     @classmethod
     def of(cls, statement: Statement, data: Dataset) -> Sample:
         design = design_for(statement, data)
-        counts = np.ones(len(design.y), dtype=np.int64)
-        if data.weights is not None and design.total_weight <= MOST_OBSERVATIONS:
-            weights = data.weights[design.rows]
-            if (weights == np.round(weights)).all():
-                counts = weights.astype(np.int64)
-        return cls(design, counts)
+        weights = np.ones(len(design.y)) if data.weights is None else data.weights[design.rows]
+        is_counted = design.total_weight <= MOST_OBSERVATIONS and are_counts(weights)
+        return cls(design, (weights if is_counted else np.ones(len(weights))).astype(np.int64))
 
     @property
     def size(self) -> int:

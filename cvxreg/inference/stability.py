@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cvxreg.arrays import Array, read_only
+from cvxreg.checks import check_between, seeds
 from cvxreg.driver import Job, Request
 from cvxreg.errors import DataError, Error, ModelError
-from cvxreg.inference.checks import check_between, seeds
 from cvxreg.inference.sample import Sample
 from cvxreg.parallel import mapped
 from cvxreg.plots import inference as plots

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import numbers
 from typing import TYPE_CHECKING, Any
 
 from cvxreg.errors import ModelError
+from cvxreg.params import GREEK
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,8 +18,6 @@ PALETTE = (
 )
 #: For reference lines, for marks in the background, and for the grid.
 INK, MUTED, FAINT = "#444444", "#b4b9bf", "#e9ebee"
-
-_SYMBOLS = {"lam": "λ", "tau": "τ", "delta": "δ", "eps": "ε", "alpha": "α"}
 
 
 def axes(ax: Axes | None, *, size: tuple[float, float] = (6.4, 4.2), grid: str = "y") -> Axes:
@@ -52,11 +50,4 @@ def plain(text: Any, most: int = 40) -> str:
 
 def symbol(parameter: str) -> str:
     """A Param's name as an axis shows it: λ for ``lam``."""
-    return _SYMBOLS.get(parameter) or plain(parameter)
-
-
-def count(given: Any, option: str) -> int:
-    """An option that says how many things to draw."""
-    if not isinstance(given, numbers.Integral) or given < 0:
-        raise ModelError(f"{option} must be a whole number, 0 or more, not {given!r}.")
-    return int(given)
+    return GREEK.get(parameter) or plain(parameter)

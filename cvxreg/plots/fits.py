@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvxreg.arrays import Array
+from cvxreg.checks import check_count
 from cvxreg.plots import labels
-from cvxreg.plots.canvas import BLUE, INK, ORANGE, PALETTE, axes, count, plain
+from cvxreg.plots.canvas import BLUE, INK, ORANGE, PALETTE, axes, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,15 +26,13 @@ def plot_coefficients(coef: Array, names: Sequence[str], ax: Axes | None, top: i
     if top is None:
         top = _MOST_BARS if ax is None else labels.capacity(ax)
     active = int(np.count_nonzero(coef))
-    shown = np.argsort(-np.abs(coef), kind="stable")[: min(count(top, "top"), active)]
+    shown = np.argsort(-np.abs(coef), kind="stable")[: min(check_count("top", top), active)]
     if ax is None:
         ax = axes(None, size=(6.4, min(1.2 + 0.18 * max(len(shown), 4), 100)), grid="x")
     rows = np.arange(len(shown))
     ax.barh(rows, coef[shown], 0.72, color=[BLUE if b > 0 else ORANGE for b in coef[shown]])
-    ax.set_yticks(rows, [plain(names[j], 32) for j in shown], fontsize=labels.SIZE)
-    ax.set_ylim(max(len(shown), 1) - 0.3, -0.7)
-    ax.tick_params(axis="y", length=0)
-    ax.spines["left"].set_visible(False)
+    labels.label_rows(ax, [names[j] for j in shown])
+    ax.invert_yaxis()
     ax.axvline(0, color=INK, linewidth=0.7)
     cut = f"; the largest {len(shown):,} shown" * (len(shown) < active)
     ax.set_xlabel(f"coefficient\n{active:,} of {len(coef):,} non-zero{cut}")

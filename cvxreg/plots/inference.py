@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cvxreg.arrays import Array
+from cvxreg.checks import check_count
 from cvxreg.errors import ModelError
 from cvxreg.plots.canvas import BLUE, FAINT, INK, MUTED, ORANGE, PALETTE, axes, plain, symbol
+from cvxreg.plots.labels import label_rows
+from cvxreg.plots.ruler import is_geometric
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,8 +30,7 @@ def intervals(
     top: int,
 ) -> Axes:
     """The ``top`` largest estimates, each on a thick and a thin interval."""
-    if not (isinstance(top, numbers.Integral) and 0 < top <= _MOST_ROWS):
-        raise ModelError(f"top must be a whole number from 1 to {_MOST_ROWS}, not {top!r}.")
+    check_count("top", top, 1, _MOST_ROWS)
     shown = np.argsort(-np.abs(estimates), kind="stable")[:top]
     shown = shown[np.argsort(estimates[shown], kind="stable")]
     rows = np.arange(len(shown))
@@ -40,17 +41,10 @@ def intervals(
     ax.hlines(rows, lower, upper, colors=colours, linewidth=1.2)
     ax.hlines(rows, inner[shown, 0], inner[shown, 1], colors=colours, linewidth=3.5)
     ax.scatter(estimates[shown], rows, s=20, color="white", edgecolors=colours, zorder=3)
-    _label_rows(ax, [names[j] for j in shown])
+    label_rows(ax, [names[j] for j in shown])
     some = f" (the {len(shown)} largest of {len(names)})" * (len(shown) < len(names))
     ax.set_xlabel(f"coefficient, with its {100 * level:g}% interval{some}")
     return ax
-
-
-def _label_rows(ax: Axes, names: Sequence[str]) -> None:
-    ax.set_yticks(range(len(names)), [plain(name) for name in names], fontsize=9)
-    ax.set_ylim(-0.7, len(names) - 0.3)
-    ax.tick_params(axis="y", length=0)
-    ax.spines["left"].set_visible(False)
 
 
 def frequencies(
@@ -69,7 +63,7 @@ def frequencies(
     order = np.argsort(values)
     order = order[np.isfinite(values[order])]
     values, shares, is_counted = values[order], shares[order], is_counted[order]
-    if values[0] > 0 and values[-1] > 20 * values[0]:
+    if is_geometric(values):
         ax.set_xscale("log")
     coloured = dict(list(named.items())[: len(PALETTE)])
     rest = np.setdiff1d(np.flatnonzero(shares.any(axis=0)), list(coloured.values()))
@@ -103,7 +97,7 @@ def errors(ax: Axes | None, names: Sequence[str], scores: Array, label: str) -> 
     ax = axes(ax, size=(6.4, 1.0 + 0.36 * len(names)), grid="x")
     bars = ax.barh(np.arange(len(names)), scores[order], height=0.66, color=BLUE)
     ax.bar_label(bars, fmt="%.5g", padding=4, fontsize=9, color=INK)
-    _label_rows(ax, [names[k] for k in order])
+    label_rows(ax, [names[k] for k in order])
     ax.margins(x=0.16)
     ax.set_xlabel(label)
     return ax

@@ -27,6 +27,14 @@ def capacity(ax: Axes) -> int:
     return max(int(extent(ax)[1] / PITCH) - 1, 1)
 
 
+def label_rows(ax: Axes, names: Sequence[str]) -> None:
+    """Name the rows of a bar or interval chart, from the bottom up."""
+    ax.set_yticks(range(len(names)), [plain(name) for name in names], fontsize=SIZE)
+    ax.set_ylim(-0.7, max(len(names), 1) - 0.3)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+
+
 def spread(wanted: Array, gap: float) -> Array:
     """The positions nearest to ``wanted`` that are ``gap`` apart and half of it inside [0, 1]."""
     from scipy.optimize import isotonic_regression

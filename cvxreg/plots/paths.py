@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cvxreg.arrays import Array, divide
+from cvxreg.checks import check_count
 from cvxreg.errors import ModelError
 from cvxreg.plots import labels
-from cvxreg.plots.canvas import INK, MUTED, PALETTE, axes, count, plain, symbol
-from cvxreg.plots.ruler import Ruler
+from cvxreg.plots.canvas import INK, MUTED, PALETTE, axes, plain, symbol
+from cvxreg.plots.ruler import Ruler, is_geometric
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,7 +30,7 @@ def plot_path(path: Path, ax: Axes | None, named: int, scale: str | None) -> Axe
     """See ``Path.plot``."""
     if scale not in (None, "log", "linear"):
         raise ModelError(f"scale must be 'log' or 'linear', not {scale!r}.")
-    named = count(named, "labels")
+    named = check_count("labels", named)
     ax = _new_axes() if ax is None else axes(ax)
     ax.grid(False)
     table = path.table if path.polyline is None else path.polyline.corners
@@ -77,10 +78,7 @@ def _new_axes() -> Axes:
 
 def _suits_log(values: Array, role: str) -> bool:
     """A weight does and a budget does not. Any other parameter does if it is spaced that way."""
-    held = values[np.isfinite(values)]
-    if role != "other" or len(held) < 3 or held.min() <= 0:
-        return role == "weight"
-    return bool(np.median(held) < held.min() + np.ptp(held) / 5)
+    return is_geometric(values) if role == "other" else role == "weight"
 
 
 def _shrinks(coefs: Array, role: str) -> bool:

@@ -17,6 +17,14 @@ if TYPE_CHECKING:
 _BEYOND = 0.1
 
 
+def is_geometric(values: Array) -> bool:
+    """Whether values are positive and crowd towards the least, so that a log scale suits them."""
+    held = values[np.isfinite(values)]
+    return bool(
+        len(held) > 2 and held.min() > 0 and np.median(held - held.min()) < np.ptp(held) / 5
+    )
+
+
 @dataclass(frozen=True)
 class Ruler:
     """A linear or log scale that is true from ``low`` to ``high``."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from cvxreg.arrays import Array
 from cvxreg.plots.canvas import BLUE, INK, MUTED, ORANGE, PALETTE, axes, plain, symbol
+from cvxreg.plots.ruler import is_geometric
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -78,9 +79,7 @@ def _draw(ax: Axes, line: Line, parameter: str, label: str | None) -> None:
     marker = "o" if len(values) <= _MOST_DOTS else None
     ax.plot(values, scores, color=BLUE, linewidth=1.8, marker=marker, markersize=3.5, label=label)
     ax.set_xlabel(symbol(parameter))
-    # A log axis suits values whose middle is nearer their geometric mean than their plain one.
-    positive = values[values > 0]
-    if len(positive) > 2 and values[0] >= 0 and np.median(positive) < 0.2 * positive[-1]:
+    if is_geometric(positive := values[values > 0]) and values[0] >= 0:
         if values[0] > 0:
             ax.set_xscale("log")
         else:

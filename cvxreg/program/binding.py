@@ -14,7 +14,7 @@ from cvxreg.errors import DataError, Infeasible
 from cvxreg.params import substitute
 from cvxreg.program import compression
 from cvxreg.program.blocks import Block, Program
-from cvxreg.program.functions import Entrywise, Function, Interval, Relations
+from cvxreg.program.functions import Entrywise, Function, Interval, Relations, loss_function
 from cvxreg.program.operators import Matrix, Operator, Selection
 from cvxreg.program.pricing import line_of
 from cvxreg.program.scaling import Scaling, level_and_unit, scaled_columns, standard_deviations
@@ -45,7 +45,7 @@ def bind(
         for weight, term, index in statement.parts()
     ]
     losses = {
-        i: _loss_function(part.term, design, sample)
+        i: _checked_loss(part.term, design, sample)
         for i, part in enumerate(parts)
         if isinstance(part.term, Loss)
     }
@@ -76,17 +76,12 @@ def bind(
     return program, rows.scaling
 
 
-def _loss_function(loss: Loss, design: Design, sample: Mapping[str, float]) -> Function:
+def _checked_loss(loss: Loss, design: Design, sample: Mapping[str, float]) -> Function:
     y, weights = design.y, design.weights
     if loss.response == "count" and y.min() < 0:
         row = np.argmin(y)
         raise DataError(f"{loss} needs y ≥ 0, but row {design.origin[row]} has {y[row]:g}.")
-    if loss.whole_sample:
-        function = Function(loss, (weights,), mirrored=True)
-    else:
-        common = weights[0] if weights.min() == weights.max() else weights
-        eta = loss.takes_eta
-        function = Entrywise(loss, (y.copy(),) if eta else (), common, mirrored=not eta)
+    function = loss_function(loss, y, weights)
     if not is_built_in(loss):
         audit(loss.at(sample), len(y), function.data)
     return function

@@ -94,8 +94,8 @@ class _Centred:
         self.width = p + design.intercept + 1
         self.roots = np.sqrt(weights) if np.ndim(weights) else None
         self.common_weight = 1.0 if np.ndim(weights) else weights
-        self.gram = self.common_weight * sum(chunk.T @ chunk for chunk in self._chunks())
-        self.sizes = self.gram.diagonal()
+        self.gram: Any = self.common_weight * sum(chunk.T @ chunk for chunk in self._chunks())
+        self.sizes = np.diagonal(self.gram)
 
     def _chunks(self) -> Iterator[Any]:
         n, p = self.X.shape

@@ -15,6 +15,13 @@ def _is_array(field: Any) -> bool:
     return isinstance(field, np.ndarray)
 
 
+def _plus(own: Any, weight: Any, added: Any) -> Any:
+    """own + weight · added, where a field that is no array is zero."""
+    if not _is_array(added):
+        return own
+    return weight * added + own if _is_array(own) else weight * added
+
+
 class Coordinates(NamedTuple):
     """h(θ) = max(left·θ, right·θ) + ridge·θ²/2, for lower ≤ θ ≤ upper.
 
@@ -50,17 +57,11 @@ class Coordinates(NamedTuple):
 
     def plus(self, other: Coordinates, weight: Any) -> Coordinates:
         """This function plus ``weight`` times the other."""
-        slopes = (
-            own
-            if not _is_array(added)
-            else weight * added + own
-            if _is_array(own)
-            else weight * added
-            for own, added in zip(self[:3], other[:3], strict=True)
-        )
+        pairs = zip(self[:3], other[:3], strict=True)
+        left, right, ridge = (_plus(own, weight, added) for own, added in pairs)
         lower = np.maximum(self.lower, other.lower) if _is_array(other.lower) else self.lower
         upper = np.minimum(self.upper, other.upper) if _is_array(other.upper) else self.upper
-        return Coordinates(*slopes, lower, upper)  # type: ignore[call-arg]
+        return Coordinates(left, right, ridge, lower, upper)
 
     def take(self, columns: Any) -> Coordinates:
         return Coordinates(

@@ -212,6 +212,14 @@ class Entrywise(Function):
         return float(np.sum(self.weights * self.term.least(*self.data))) if self.term.least else 0.0
 
 
+def loss_function(loss: Any, y: Array, weights: Array) -> Function:
+    """A loss on these rows: of z = η if it takes η, and else of z = η − y."""
+    if loss.whole_sample:
+        return Function(loss, (weights,), mirrored=True)
+    common = weights[0] if weights.min() == weights.max() else weights
+    return Entrywise(loss, (y.copy(),) if loss.takes_eta else (), common, not loss.takes_eta)
+
+
 @dataclass(frozen=True, eq=False)
 class Relations(Function):
     """A constraint known only through CVXPY."""

@@ -39,22 +39,17 @@ class Lifting:
         width = program.width + sum(block.operator.shape[0] for block in spending.values())
         widened = {id(b.operator): _widened(b.operator, width) for b in program.blocks}
         blocks = [_on(block, widened[id(block.operator)]) for block in program.blocks]
-        costs, factors, start = (
-            {index: np.zeros(width) for index in program.bounds},
-            {},
-            program.width,
-        )
+        costs: dict[Any, Array] = {index: np.zeros(width) for index in program.bounds}
+        factors, start = {}, program.width
         for i, block in spending.items():
             entries, count = sparse.csr_array(blocks[i].operator.entries), block.operator.shape[0]
             norms = dense(abs(entries).max(axis=1)).ravel()
             norms[norms == 0] = 1.0
             factors[i] = np.concatenate([side / norms for side in block.function.slopes])
             own = sparse.eye_array(count, width, k=start)
-            rows = sparse.vstack([entries, entries]) * factors[i][:, None] - sparse.vstack(
-                [own, own]
-            )
-            blocks[i] = _at_most(rows, 0.0, block.label)
-            costs[block.constraint][start : start + count] = block.weight * norms  # type: ignore[index]
+            sides = sparse.vstack([entries, entries]) * factors[i][:, None]
+            blocks[i] = _at_most(sides - sparse.vstack([own, own]), 0.0, block.label)
+            costs[block.constraint][start : start + count] = block.weight * norms
             start += count
         blocks += [
             _at_most(costs[index][None], bound, "") for index, bound in program.bounds.items()

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from cvxreg.arrays import Array
+from cvxreg.arrays import Array, across, taken
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,28 +39,11 @@ class Points:
     def failed(cls, value: float, width: int) -> Points:
         return cls.one(value, np.full(width, np.nan), 0)
 
-    @classmethod
-    def join(cls, stacks: Sequence[Points]) -> Points:
-        """One stack from several that hold the same kinds of entry."""
-        if len(stacks) == 1:
-            return stacks[0]
-
-        def joined(name: str) -> Any:
-            parts = [getattr(stack, name) for stack in stacks]
-            if isinstance(parts[0], dict):
-                return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-            return np.concatenate(parts)
-
-        return cls(*map(joined, vars(stacks[0])))
-
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Any) -> Points:
-        def taken(part: Any) -> Any:
-            return {k: v[rows] for k, v in part.items()} if isinstance(part, dict) else part[rows]
-
-        return Points(*map(taken, vars(self).values()))
+        return taken(self, rows)
 
     def singles(self) -> Iterator[Points]:
         """Each attempt as a stack of its own, as failures must come."""
@@ -68,15 +51,7 @@ class Points:
 
     def middles(self) -> Points:
         """The points halfway from each to the next."""
-
-        def halved(part: Any) -> Any:
-            return (
-                {k: halved(v) for k, v in part.items()}
-                if isinstance(part, dict)
-                else (part[1:] + part[:-1]) / 2
-            )
-
-        return Points(*map(halved, vars(self).values()))
+        return across(lambda arrays: (arrays[0][1:] + arrays[0][:-1]) / 2, [self])
 
     @property
     def has_failed(self) -> bool:

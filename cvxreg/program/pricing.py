@@ -12,7 +12,8 @@ from cvxreg.params import Operation, Param, names_in, substitute
 from cvxreg.program.blocks import Block, Program
 from cvxreg.program.outliers import GROSS, clipped
 
-PRICE = Param("price")
+#: The swept parameter of a budget that has been moved into the objective.
+PRICE = Param("_price")
 
 
 @np.errstate(all="ignore")

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvxreg.arrays import Array, read_only
+from cvxreg.checks import check_count
 from cvxreg.errors import ModelError, suggestion
 from cvxreg.plots import fits
-from cvxreg.plots.canvas import count
 from cvxreg.results.frozen import FrozenDict
 from cvxreg.results.model import Model
 from cvxreg.results.observed import observe
@@ -186,7 +186,7 @@ class Fit:
         top : int, optional
             List only this many of the largest coefficients.
         """
-        return summarise_fit(self, None if top is None else count(top, "top"))
+        return summarise_fit(self, None if top is None else check_count("top", top))
 
     def save(self, file: File) -> None:
         """Write JSON for ``cvxreg.load``, with no training rows. A failure leaves the old file."""
@@ -237,10 +237,7 @@ class Fit:
             name = self.model.schema.response or "y"
             return fits.plot_predictions(actual, self.model.response(eta), name, ax)
         if self.model.link == "logit":
-            meaning, scores = (
-                f"probability of {self.classes[1]}",
-                self.model.response(eta),
-            )
+            meaning, scores = f"probability of {self.classes[1]}", self.model.response(eta)
         else:
             meaning, scores = f"score η (positive for {self.classes[1]})", eta
         return fits.plot_scores(actual, scores, self.classes, meaning, ax)

@@ -11,9 +11,7 @@ import numpy as np
 from cvxreg.arrays import Array
 from cvxreg.data import saved
 from cvxreg.errors import DataError
-
-#: As many as a path may have.
-MOST_ENTRIES = 1 << 28
+from cvxreg.results.solutions import MOST_COEFFICIENTS
 
 #: JSON has no such numbers, so they are written as these words.
 _WORDS = ("inf", "-inf", "nan")
@@ -56,13 +54,13 @@ def unpack_sparse(record: Any) -> Array:
         bits = np.frombuffer(base64.b64decode(text, validate=True), dtype=np.uint8)
     except ValueError as error:
         raise saved.damaged("'nonzero' is not base64") from error
-    if not 1 <= len(shape) <= 3 or not all(0 <= length <= MOST_ENTRIES for length in shape):
+    if not 1 <= len(shape) <= 3 or not all(0 <= length <= MOST_COEFFICIENTS for length in shape):
         raise saved.damaged("an array has an impossible shape")
     size = math.prod(shape)
     if (size + 7) // 8 != len(bits):
         raise saved.damaged(f"an array does not have the shape {shape}")
-    if size > MOST_ENTRIES:
-        raise DataError(f"It is too large: an array may have {MOST_ENTRIES:,} entries at most.")
+    if size > MOST_COEFFICIENTS:
+        raise DataError(f"It is too large: an array has {MOST_COEFFICIENTS:,} entries at most.")
     nonzero = np.unpackbits(bits, count=size).view(bool)
     if np.count_nonzero(nonzero) != len(values):
         raise saved.damaged("an array has the wrong number of values")

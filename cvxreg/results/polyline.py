@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cvxreg.arrays import Array
+from cvxreg.arrays import Array, joined
 from cvxreg.results.solutions import Solutions
 
 
@@ -41,7 +41,7 @@ class Polyline:
             [self.at(end)] if self.covers(end) and end not in values else [] for end in (low, high)
         ]
         first, last = ends if values[0] <= values[-1] else ends[::-1]
-        return Solutions.join([*first, self.corners[(low <= values) & (values <= high)], *last])
+        return joined([*first, self.corners[(low <= values) & (values <= high)], *last])
 
     def at(self, value: float) -> Solutions:
         """The solution at a value strictly between two knots."""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+from cvxreg.arrays import Array, taken
 
-from cvxreg.arrays import Array
+#: A path's coefficients are held densely, so it may have this many at most (2 GiB).
+MOST_COEFFICIENTS = 1 << 28
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,20 +31,8 @@ class Solutions:
     #: One array for each constraint.
     multipliers: tuple[Array, ...]
 
-    @classmethod
-    def combine(
-        cls, tables: Sequence[Solutions], how: Callable[[Sequence[Array]], Array]
-    ) -> Solutions:
-        """The table whose each column is ``how`` of that column of the tables."""
-        *columns, multipliers = zip(*(vars(table).values() for table in tables), strict=True)
-        return cls(*map(how, columns), tuple(map(how, zip(*multipliers, strict=True))))  # type: ignore[call-arg,arg-type]
-
-    @classmethod
-    def join(cls, tables: Sequence[Solutions]) -> Solutions:
-        return tables[0] if len(tables) == 1 else cls.combine(tables, np.concatenate)
-
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Any) -> Solutions:
-        return self.combine([self], lambda columns: columns[0][rows])
+        return taken(self, rows)

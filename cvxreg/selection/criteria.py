@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import numbers
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from cvxreg.arrays import Array, LazyModule, read_only
+from cvxreg.arrays import Array, LazyModule, joined, read_only
+from cvxreg.checks import check_between
 from cvxreg.data import Dataset, Design
 from cvxreg.data.scaling import sample_size
 from cvxreg.driver import Job, Request
@@ -50,7 +50,7 @@ class _Scored:
 
     def joined(self, after: _Scored) -> _Scored:
         df, scores = np.append(self.df, after.df), np.append(self.scores, after.scores)
-        return _Scored(Solutions.join([self.table, after.table]), df, scores)
+        return _Scored(joined([self.table, after.table]), df, scores)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,16 +106,12 @@ def _check_noise(noise: Any, loss: Loss, design: Design) -> None:
             )
     elif loss.response != "real":
         raise ModelError(f"{loss} has no separate noise: leave out noise.")
-    elif not (isinstance(noise, numbers.Real) and 0 < float(noise) < math.inf):
-        raise ModelError(f"noise is a standard deviation, a positive number, not {noise!r}.")
+    else:
+        check_between("noise, a standard deviation,", noise, 0)
 
 
 def _score(job: Job, likelihood: _Likelihood, price: float, table: Solutions) -> _Scored:
-    scaling, program = job.scaling, job.program
-    theta = table.coefs * scaling.scales
-    if scaling.intercept:
-        level = table.intercepts + table.coefs @ scaling.centres - scaling.level
-        theta = np.column_stack([theta, level])
+    program, theta = job.program, job.scaling.variables(table.coefs, table.intercepts)
     df, losses = np.empty(len(table)), np.empty(len(table))
     for k, value in enumerate(table.values):
         prices = {index: table.multipliers[index][k].item() for index in program.bounds}

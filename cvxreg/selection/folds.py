@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvxreg.arrays import Array
+from cvxreg.checks import check_count, seeds
 from cvxreg.data import Dataset, Design
 from cvxreg.data.columns import as_factor
 from cvxreg.errors import DataError, ModelError
@@ -80,23 +81,19 @@ def _by_label(labels: Array, rows: Array) -> list[Fold]:
 
 def _dealt(data: Dataset, design: Design, count: Any, groups: Any, seed: int | None) -> Array:
     """A random fold for each usable row, with sizes as even as they can be."""
-    if not isinstance(count, numbers.Integral) or count < 2:
-        raise ModelError(f"A count of folds must be a whole number from 2 up, not {count!r}.")
-    _require_few(int(count))
-    if seed is not None and not (isinstance(seed, numbers.Integral) and seed >= 0):
-        raise ModelError(f"seed must be a whole number from 0 up, or None, not {seed!r}.")
-    n, rng = len(design.rows), np.random.default_rng(seed)
+    _require_few(count := check_count("A count of folds", count, 2))
+    n, rng = len(design.rows), np.random.default_rng(seeds(seed))
     units = np.arange(n) if groups is None else _labels(data, design, groups, "groups")
     if (available := units.max() + 1) < count:
         kind = "rows" if groups is None else "groups"
         raise DataError(f"{count} folds need as many {kind}, but there are {available}.")
     if groups is not None:
-        return _balanced(np.bincount(units), int(count), rng)[units]
+        return _balanced(np.bincount(units), count, rng)[units]
     order = rng.permutation(n)
     if design.schema.classes is not None:
         # Dealing one class after the other gives every fold its share of both.
         order = order[np.argsort(design.y[order], kind="stable")]
-    return np.argsort(order) % int(count)
+    return np.argsort(order) % count
 
 
 def _balanced(sizes: Array, count: int, rng: np.random.Generator) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 
 from cvxreg.arrays import Array, dense, linalg
 from cvxreg.errors import ModelError
-from cvxreg.program import Block, Entrywise, Interval, Kinks, Program
+from cvxreg.program import Block, Interval, Kinks, Program
 
 #: Each point takes a dense decomposition, so its matrices may have this many entries at most.
 MOST_ENTRIES = 50_000_000

@@ -140,7 +140,8 @@ class Selecting:
             If the likelihood or the degrees of freedom are not known for these terms.
         """
         self._refuse_borrowed("select", params)
-        how: dict[str, Any] = {"solver": solver, "tol": tol, "options": options}
-        request = Request.of(self.statement, params, sweep=True, **how)
+        request = Request.of(
+            self.statement, params, sweep=True, solver=solver, tol=tol, options=options
+        )
         data = Dataset.of(X, y, weights=weights, offset=offset)
         return select(self, data, request, criterion, noise, points, progress)

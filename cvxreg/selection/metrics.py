@@ -15,12 +15,13 @@ from cvxreg.data import Design
 from cvxreg.driver import Request
 from cvxreg.errors import ModelError, suggestion
 from cvxreg.params import names_in, substitute
-from cvxreg.program import Entrywise, Function, Statement
+from cvxreg.program import Statement
+from cvxreg.program.functions import loss_function
 from cvxreg.results import Model
 from cvxreg.terms import Addable, Loss
 from cvxreg.terms.audit import audit, is_built_in
 
-_Parts = Sequence[tuple[float, Loss]]
+_Parts = Sequence[tuple[Any, Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +94,7 @@ def _own_losses(statement: Statement, requests: Sequence[Request]) -> _Parts:
     """The problem's losses, if they are one yardstick for all the candidates."""
     fitting = statement.fitting()
     if not fitting.parameters:
-        return fitting.parts  # type: ignore[return-value]
+        return fitting.parts
     scopes = [
         {**request.fixed, request.parameter or "": value}
         for request in requests
@@ -113,7 +114,7 @@ def _own_losses(statement: Statement, requests: Sequence[Request]) -> _Parts:
             "compared. Choose one yardstick: metric='mse', 'mae', or a loss such as Quantile(0.9)."
         )
     terms = (term.at(scopes[0]) for _, term in fitting.parts)
-    return list(zip(weights[0], terms, strict=True))  # type: ignore[arg-type]
+    return list(zip(weights[0], terms, strict=True))
 
 
 def _checked(metric: Addable, statement: Statement, design: Design) -> _Parts:
@@ -125,22 +126,16 @@ def _checked(metric: Addable, statement: Statement, design: Design) -> _Parts:
         ):
             raise ModelError(f"{term} cannot score this problem, which predicts on another scale.")
         if not is_built_in(term):
-            audit(term, len(design.y), _function(term, design.y, design.weights).data)
-    return metric.parts  # type: ignore[return-value]
-
-
-def _function(loss: Loss, y: Array, weights: Array) -> Function:
-    if loss.whole_sample:
-        return Function(loss, (weights,))
-    return Entrywise(loss, (y,) if loss.takes_eta else (), weights)
+            audit(term, len(design.y), loss_function(term, design.y, design.weights).data)
+    return metric.parts
 
 
 def _losses(parts: _Parts, centre: float, scale: float, held: HeldOut) -> Array:
     y, eta = (held.in_units(values, centre, scale) for values in (held.design.y, held.eta))
     total = np.zeros(len(eta))
     for weight, loss in parts:
-        function = _function(loss, y, held.design.weights)
-        total += weight * function.values(eta if loss.takes_eta else y - eta).sum(axis=1)
+        function = loss_function(loss, y, held.design.weights)
+        total += weight * function.values(eta if loss.takes_eta else eta - y).sum(axis=1)
     return total
 
 

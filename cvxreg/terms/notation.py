@@ -6,19 +6,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from cvxreg.params import Scalar, Symbolic, show
+from cvxreg.params import GREEK, Scalar, Symbolic, show
 from cvxreg.terms.algebra import Budget, Sum
 from cvxreg.terms.base import Term, brief
 
-_GREEK = {"lam": "λ", "tau": "τ", "delta": "δ", "eps": "ε", "alpha": "α", "gamma": "γ", "mu": "μ"}
-_GREEK_LATEX = {name: "\\" + name for name in _GREEK} | {"lam": r"\lambda", "eps": r"\varepsilon"}
+_GREEK_LATEX = {name: "\\" + name for name in GREEK} | {"lam": r"\lambda", "eps": r"\varepsilon"}
 _ABSENT = {"lower": ("−∞", r"-\infty"), "upper": ("∞", r"\infty")}
 _QUALIFIERS = ("weights", "on", "exclude")
-
-
-def symbol(name: str) -> str:
-    """A Param's name as a Greek letter, where it spells one."""
-    return _GREEK.get(name, name)
 
 
 def verbatim(text: str) -> str:

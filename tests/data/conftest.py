@@ -11,7 +11,7 @@ def design():
 
     def build(X, y, *, intercept=True, keep_levels=True, binary=False, **per_row):
         dataset = Dataset.of(X, y, **per_row)
-        return dataset.design(intercept=intercept, keep_levels=keep_levels, binary=binary)
+        return dataset.design(intercept=intercept, keep_levels=keep_levels, binary=binary).check()
 
     return build
 

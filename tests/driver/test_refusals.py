@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy import sparse
 
 import cvxreg as cr
 from cvxreg import lam, t
@@ -139,3 +140,25 @@ def test_a_named_solver_raises_with_its_best_attempt():
         LASSO.solve(X, y, lam=0.1, solver="scs", options={"max_iters": 3}, tol=None).certificate.gap
         > 1e-6
     )
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda problem, X: problem.solve(X, y),
+        lambda problem, X: problem.solve(X[:6], y[:6]),
+        lambda problem, X: problem.solve(X, y, weights=1 + np.arange(len(y))),
+        lambda problem, X: problem.solve(sparse.csr_array(X), y),
+        lambda problem, X: problem.to_cvxpy(X, y),
+        lambda problem, X: problem.cv(X, y),
+        lambda problem, X: problem.bootstrap(X, y),
+        lambda problem, X: problem.refit(problem.solve(np.nan_to_num(X, posinf=0), y), X, y),
+    ],
+)
+def test_every_way_in_finds_a_value_that_is_not_finite(call, intercept, bad):
+    given = X.copy()
+    given[3, 2] = bad
+    with pytest.raises(cr.DataError, match=r"^Column 'x2' of X has .* row 3"):
+        call(cr.Problem(cr.Squared(), intercept=intercept), given)

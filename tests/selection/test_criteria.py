@@ -129,7 +129,7 @@ def test_an_automatic_grid_grows_toward_the_best():
         (cr.Problem(cr.L1(), [cr.Squared() <= t]), {}, "not bounded"),
         (cr.Problem(cr.Quantile(t)), {}, "estimates something else"),
         (LASSO, {"criterion": "cp"}, "'aic' or 'bic'"),
-        (LASSO, {"noise": -1}, "positive"),
+        (LASSO, {"noise": -1}, "above 0"),
         (LASSO, {"weights": np.arange(80) < 9}, "noise="),
     ],
 )

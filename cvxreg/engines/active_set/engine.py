@@ -225,9 +225,8 @@ class ActiveSet(Ranging):
         theta, u, z, fall = self._on_face(boxes)
         sides, is_inside = self.sides, self.sides == 0
         edge = np.where(boxes.c > 0, boxes.c * np.where(sides > 0, boxes.upper, boxes.lower), 0.0)
-        beyond = np.where(self._boxes.lower < self._boxes.upper, sides * (z - edge), 0.0)[
-            ~is_inside
-        ]
+        is_felt = self._boxes.lower < self._boxes.upper
+        beyond = np.where(is_felt, sides * (z - edge), 0.0)[~is_inside]
         inside = np.concatenate(
             [(u - boxes.lower)[is_inside], (boxes.upper - u)[is_inside], [-fall]]
         )

@@ -62,10 +62,7 @@ class Face:
         source = self.stack.sources[piece]
         if source < self.stack.height:
             row = self.stack.rows([source])
-            self.pins, self.rows = (
-                np.concatenate([self.pins, [piece]]),
-                np.concatenate([self.rows, row]),
-            )
+            self.pins, self.rows = np.append(self.pins, piece), np.concatenate([self.rows, row])
             self._update("qr_insert", row[0, self.free], len(self.pins) - 1, which="col")
         else:
             is_other = self.free != source - self.stack.height
@@ -94,9 +91,8 @@ class Face:
         )
         if count := len(self.pins):
             misses = knots[self.pins] - self.rows @ theta
-            theta[self.free] += self.q[:, :count] @ linalg.blas.dtrsv(
-                self.r[:count], misses, trans=1
-            )
+            shares = linalg.blas.dtrsv(self.r[:count], misses, trans=1)
+            theta[self.free] += self.q[:, :count] @ shares
         return theta
 
     def forces(self, gradient: Array) -> Array:

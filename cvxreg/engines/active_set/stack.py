@@ -194,6 +194,5 @@ def _numbers(block: Any) -> tuple[Array, Array]:
         for lower, upper, _, knot in boxes
         for part in (block.weight * lower, block.weight * upper, knot)
     ]
-    return np.array([box[2] / block.weight for box in boxes]), np.nan_to_num(
-        np.concatenate(parts), posinf=0, neginf=0
-    )
+    curvatures = np.array([box[2] / block.weight for box in boxes])
+    return curvatures, np.nan_to_num(np.concatenate(parts), posinf=0, neginf=0)

@@ -14,7 +14,7 @@ from cvxreg.engines.base import Engine, Settings
 from cvxreg.engines.conic import solvers
 from cvxreg.engines.conic.formulation import Formulation
 from cvxreg.engines.conic.frame import Frame
-from cvxreg.engines.conic.snapping import find_kinks, interpolating, snap
+from cvxreg.engines.conic.snapping import find_kinks, snap
 from cvxreg.errors import Error, ModelError
 from cvxreg.program import Kinks, Points, Program
 from cvxreg.program.outliers import clipped
@@ -25,6 +25,8 @@ _MOST_HIGHS_ROWS, _MOST_HIGHS_RANK = 5000, 150
 _FIRST_REACH = 100.0
 #: A solver's bound cannot tell residuals this small, in typical residuals, from a perfect fit.
 _RESOLUTION = 1e-5
+#: After this many, snapping gives up exact higher differences for the objective's last digits.
+_PLAIN_RETRIES = 2
 
 
 def best_solver(program: Program) -> str:
@@ -99,15 +101,12 @@ class Conic(Engine):
     def _snapped(
         self, fixed: Program, theta: Array, prices: dict[int, float], frame: Frame
     ) -> Array:
+        is_late = self.settings.failures > _PLAIN_RETRIES
         if self._kinks is None or self.program.varies:
-            self._kinks = find_kinks(fixed)
+            self._kinks = find_kinks(fixed, in_rows=is_late)
         objective = abs(np.nan_to_num(fixed.total(theta[None]).item(), posinf=0))
         noise = self._profile.accuracy * (min(objective, frame.size) or objective)
-        gently = self.settings.failures > 2
-        theta = snap(fixed, self._kinks, theta, prices, frame.spread, noise, gently)
-        if self.settings.failures % 2:  # it may spend more of a budget, so not on every retry
-            theta = interpolating(fixed, self._kinks, theta, frame.spread)
-        return theta
+        return snap(fixed, self._kinks, theta, prices, frame.spread, noise, is_late)
 
     @property
     def _profile(self) -> solvers.Profile:

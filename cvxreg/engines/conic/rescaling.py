@@ -18,6 +18,7 @@ _REARRANGING = {"index", "special_index", "reshape", "transpose", "Promote", "Hs
 _REDUCING = {"Sum", "Pnorm", "norm_inf", "max", "min"}
 #: The degree of atoms that are homogeneous in their one argument that is not constant.
 _DEGREES = {"quad_over_lin": 2, "QuadForm": 2, "dotsort": 1, "sum_largest": 1, "cumsum": 1}
+_HOMOGENEOUS = {"NegExpression", "abs", "Power", "HuberAtom", "huber", *_REDUCING, *_DEGREES}
 
 
 class Scaled(NamedTuple):
@@ -131,15 +132,7 @@ class Rescaler:
         return Scaled(node if e.ndim else cp.sum(node), sizes.reshape(e.shape))
 
     def _homogeneous(self, e: Any, name: str) -> Scaled | None:
-        if name not in {
-            "NegExpression",
-            "abs",
-            "Power",
-            "HuberAtom",
-            "huber",
-            *_REDUCING,
-            *_DEGREES,
-        }:
+        if name not in _HOMOGENEOUS:
             return None
         inner = self(e.args[0])
         if name == "abs" and inner is self.argument and self.magnitude is not None:

@@ -36,13 +36,13 @@ class Sequential(Engine):
 
     def _point(self, value: float) -> Points:
         fixed, best = self.program.at(value), Points.failed(value, self.program.width)
-        theta, iterations = fixed.origin, 0
+        theta, iterations = fixed.origin, np.zeros(1, dtype=int)
         for step in range(_MOST_STEPS):
             settings = replace(self.settings, solver="clarabel", failures=0, attempt=None)
             point = next(Conic(with_parabolas(fixed, theta), settings).trace(np.array([value])))
             if point.has_failed:
                 break
-            iterations += point.iterations
+            iterations = iterations + point.iterations
             best = replace(point, iterations=iterations)
             trials = theta + np.outer(_LENGTHS, point.theta[0] - theta)
             here, *there = fixed.total(np.vstack([theta, trials])) - fixed.least

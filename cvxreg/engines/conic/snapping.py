@@ -21,13 +21,24 @@ _MOST_TRIES = 6
 _KINKED_AT_ZERO = {"abs", "norm1", "Pnorm", "norm_inf"}
 
 
-def find_kinks(program: Program) -> Kinks:
-    """Everywhere that a penalty or constraint of a fixed program may hold a solution."""
+def find_kinks(program: Program, in_rows: bool) -> Kinks:
+    """Everywhere that a penalty or constraint of a fixed program may hold a solution.
+
+    ``in_rows`` adds the loss's own, since an objective that is all but zero needs every digit.
+    """
     found = [Kinks.of_variables(program), Kinks.of_boxes(program)]
     for block in program.coupled.values():
-        if not block.on_rows and not block.function.has_conjugate:
+        if block.on_rows and in_rows:
+            found.extend(_in_rows(block))
+        elif not block.on_rows and not block.function.has_conjugate:
             found.extend(_in_expression(block))
     return Kinks.join(found, program.width)
+
+
+def _in_rows(block: Block) -> Iterator[Kinks]:
+    """The knots of a loss's dual boxes; or if it has none, a residual of zero."""
+    knots = [box.knot for box in block.function.boxes] or [0.0] * block.function.mirrored
+    return (Kinks(sparse.csr_array(block.operator.entries), block.target + knot) for knot in knots)
 
 
 def _in_expression(block: Block) -> Iterator[Kinks]:
@@ -73,24 +84,6 @@ def snap(
         if after <= before + noise and _is_no_less_feasible(program, theta, moved):
             return moved if gently else program.bounds_only.nearest(near.settle(moved, spread))
     return theta
-
-
-def interpolating(
-    program: Program, kinks: Kinks, theta: Array, spread: Array
-) -> Array:
-    """θ moved to fit every row exactly, if it nearly does and that lowers the objective.
-
-    A gap is relative, so an objective that is all but zero needs digits that no solver has.
-    """
-    rows = next((block for block in program.losses if block.function.mirrored), None)
-    if rows is None or np.abs(rows.operand(theta)).max() > _FURTHEST * program.unit:
-        return theta
-    held = kinks.take(np.abs(kinks.misses(theta)) <= 1e-13 * (abs(kinks.matrix) @ np.abs(theta)))
-    exact = Kinks(sparse.csr_array(rows.operator.entries), np.asarray(rows.target))
-    both = Kinks.join([held, exact], program.width)
-    moved = program.bounds_only.nearest(both.settle(theta, spread, gently=True))
-    before, after = program.total(np.array([theta, moved]))
-    return moved if after < before and _is_no_less_feasible(program, theta, moved) else theta
 
 
 def _cuts(distances: Array) -> Array:

@@ -64,7 +64,7 @@ class Penalty(NamedTuple):
     scales: Array
     #: Variables of one group have the same label, and are adjacent. Any other has its own.
     labels: Array
-    weight: float
+    weight: Any
 
     def take(self, places: Any) -> Penalty:
         return Penalty._make([*(field[places] for field in self[:-1]), self.weight])

@@ -59,13 +59,14 @@ class LeastSquares:
         penalties, weights = self._penalties(values)
         problem = self.quadratic.form, self.parabola, penalties, weights, values, thetas, passes
         rounds, failures, k = rounds_per_newton(self.quadratic), [], first
-        while (k := sweep_kernel.sweep(*problem, k, self.aim, rounds)) < len(values):
+        aim = self.aim if len(new) > 1 else self.aim / 100  # a lone fit can afford more digits
+        while (k := sweep_kernel.sweep(*problem, k, aim, rounds)) < len(values):
             inner = self._inner(values[k], thetas[k])
-            if not inner.minimise(self._tolerances(inner), _MOST_TURNS, has_stalled=True):
+            if not inner.minimise(self._tolerances(inner, aim), _MOST_TURNS, has_stalled=True):
                 failures.append(k - first)
             thetas[k], passes[k] = inner.theta, inner.passes + rounds * kernel.PASSES
             k += 1
-        for k in first + np.flatnonzero(self._is_unbalanced(penalties, weights, thetas)[first:]):
+        for k in np.flatnonzero(self._is_unbalanced(penalties, weights, thetas)).tolist():
             (inner := self._inner(values[k], thetas[k])).balance_free()
             thetas[k] = inner.theta
         self._values, self._thetas = values[-_REMEMBERED:], thetas[-_REMEMBERED:]
@@ -98,8 +99,8 @@ class LeastSquares:
         slopes = total(self.loss.derivatives(self.quadratic.rows(theta))[0])
         return Inner(self.quadratic, penalty, theta, slopes)
 
-    def _tolerances(self, inner: Inner) -> Array:
+    def _tolerances(self, inner: Inner, aim: float) -> Array:
         penalty, theta = inner.penalty, inner.theta
         loss = self.loss.rows(self.quadratic.rows(theta)).sum()
         size = loss + kernel.rise(penalty, 0 * theta, theta)
-        return sweep_kernel.tolerances(penalty, theta, self.aim, size, self.parabola.stiffest)
+        return sweep_kernel.tolerances(penalty, theta, aim, size, self.parabola.stiffest)

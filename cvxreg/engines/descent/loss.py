@@ -28,12 +28,8 @@ class Loss:
 
     def rows(self, fitted: Array) -> Array:
         """The loss in each row."""
-        return total(
-            {
-                i: b.weight * b.function.values((fitted - b.target)[None])[0]
-                for i, b in self.blocks.items()
-            }
-        )
+        values = {i: b.function.values((fitted - b.target)[None]) for i, b in self.blocks.items()}
+        return total({i: self.blocks[i].weight * row for i, (row,) in values.items()})
 
     def derivatives(self, fitted: Array) -> tuple[dict[int, Array], dict[int, Array]]:
         """Each block's slope and curvature in each row."""

@@ -44,10 +44,9 @@ class Homotopy(ExactEngine):
             is_single &= all(block.constraint is not None for block in penalties)
         else:
             is_single = not program.parameter or all(is_proportional(b.weight) for b in penalties)
-        reason = shapes.not_weighted_l1(program) or shapes.too_sparse(program)
-        return reason or (
-            None if is_single else "it needs all the L1 terms under one λ or one budget"
-        )
+        if reason := shapes.not_weighted_l1(program) or shapes.too_sparse(program):
+            return reason
+        return None if is_single else "it needs all the L1 terms under one λ or one budget"
 
     @classmethod
     def is_outrun(cls, program: Program) -> str | None:
@@ -63,10 +62,8 @@ class Homotopy(ExactEngine):
         weights = sum(b.weight * b.function.weights / b.function.boxes[0].c for b in unit.losses)
         self.columns, self.target = dense(first.operator.entries).T, np.asarray(first.target)
         if np.ndim(weights):
-            self.columns, self.target = (
-                self.columns * np.sqrt(weights),
-                self.target * np.sqrt(weights),
-            )
+            roots = np.sqrt(weights)
+            self.columns, self.target = self.columns * roots, self.target * roots
         self.columns = np.ascontiguousarray(self.columns)
         self.penalty = unit.coordinates()
         slopes = shapes.signed_slopes(self.penalty, (program.width,))
@@ -77,18 +74,14 @@ class Homotopy(ExactEngine):
     def _restart(self) -> None:
         self.factor = Factor.empty(self.target, self.program.width)
         #: The knots so far: λ, and θ on the columns that have been active.
-        self.lams, self.used, self.thetas = (
-            np.empty(0),
-            np.empty(0, dtype=np.intp),
-            np.empty((0, 0)),
-        )
+        self.lams, self.thetas = np.empty(0), np.empty((0, 0))
+        self.used = np.empty(0, dtype=np.intp)
         self._strain: Array | None = None
         self._reported = 0
 
     def trace(self, values: Array) -> Iterator[Points]:
-        for rows in slices(
-            len(values), stack_height(self.program) if self.settings.warm_start else 1
-        ):
+        at_once = stack_height(self.program) if self.settings.warm_start else 1
+        for rows in slices(len(values), at_once):
             if not self.settings.warm_start:
                 self._restart()
             yield from self._read(values[rows])
@@ -113,9 +106,8 @@ class Homotopy(ExactEngine):
         before = np.maximum(after - 1, 0)
         back = np.clip(divide(keys[after] - wanted, keys[after] - keys[before]), 0, 1)
         theta = np.zeros((len(values), self.program.width))
-        theta[:, self.used] = self.thetas[after] + back[:, None] * (
-            self.thetas[before] - self.thetas[after]
-        )
+        later = self.thetas[after]
+        theta[:, self.used] = later + back[:, None] * (self.thetas[before] - later)
         lams = self.lams[after] + back * (self.lams[before] - self.lams[after])
         passed = np.maximum.accumulate(np.append(self._reported, after + 1))
         self._reported = passed[-1]

@@ -95,11 +95,8 @@ class Simplex(Ranging):
         at_once = 1 if self._loss_changes else min(stack_height(self.program), _MOST_POINTS_AT_ONCE)
         for run in slices(len(values), at_once):
             count = run.stop - run.start
-            theta, u, steps = (
-                np.zeros((count, width)),
-                np.empty((count, height)),
-                np.zeros(count, int),
-            )
+            theta, u = np.zeros((count, width)), np.empty((count, height))
+            steps = np.zeros(count, int)
             rows, pull = self._rows_at(values[run.start]), np.empty(width)
             for k, (left, right) in enumerate(zip(*self._slopes_at(values[run]), strict=True)):
                 if (taken := self._solve(rows, left, right)) is None:

@@ -121,12 +121,8 @@ def _search(
 def pivot(rows: Rows, v: Vertex, left: Array, right: Array, most: int) -> tuple[int, int]:
     """Make at most ``most`` pivots. Gives the status and their number."""
     n, p, capacity = len(v.z), len(left), len(v.active)
-    forces, edge, work, pull = (
-        np.empty(capacity),
-        np.empty(capacity),
-        np.empty(capacity),
-        np.empty(max(p, 1)),
-    )
+    forces, edge, work = np.empty(capacity), np.empty(capacity), np.empty(capacity)
+    pull = np.empty(max(p, 1))
     dz, rates, times = np.empty(n), np.empty(n + capacity), np.empty(n + capacity)
     items = np.empty(n + capacity, np.intp)
     noise = 0.0

@@ -1,32 +1,18 @@
-"""Checks of the numbers that inference takes, and of whether the data determine a coefficient."""
+"""Whether the data determine a coefficient, and the sizes at which that can be found out."""
 
 from __future__ import annotations
 
-import math
-import numbers
 from typing import Any
 
 import numpy as np
 
 from cvxreg.arrays import Array, dense
-from cvxreg.errors import DataError, ModelError
+from cvxreg.errors import DataError
 from cvxreg.program import Scaling
 
 #: The posterior and the bootstrap factorise a dense matrix with a column for each coefficient.
 MOST_COLUMNS = 5_000
 MOST_ENTRIES = 1 << 28
-
-
-def check_count(name: str, value: Any, least: int, most: int) -> None:
-    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    if not (is_whole and least <= value <= most):
-        raise ModelError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
-
-
-def check_between(name: str, value: Any, low: float, high: float = math.inf) -> None:
-    if not (isinstance(value, numbers.Real) and low < float(value) < high):
-        span = f"between {low:g} and {high:g}" if high < math.inf else f"above {low:g}"
-        raise ModelError(f"{name} must be a number {span}, not {value!r}.")
 
 
 def check_size(what: str, rows: int, columns: int, draws: int) -> None:
@@ -38,12 +24,6 @@ def check_size(what: str, rows: int, columns: int, draws: int) -> None:
                 f"{what} holds {count:,} {kind} × {columns:,} columns densely, which passes "
                 f"the limit of {MOST_ENTRIES:,} entries."
             )
-
-
-def seeds(seed: Any) -> np.random.SeedSequence:
-    if seed is not None:
-        check_count("seed", seed, 0, 2**64)
-    return np.random.SeedSequence(seed)
 
 
 def null_space(matrix: Any) -> Array:
