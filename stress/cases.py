@@ -11,7 +11,7 @@ QUIRKS = (
     *("units", "mixed-units", "timestamp", "outlier", "ties", "duplicate", "constant", "collinear"),
     *("polynomial", "float32", "one-row", "one-column", "wide", "zero", "weights", "low-noise"),
 )
-_ENGINES = ("homotopy", "simplex", "descent", "active-set")
+_ENGINES = ("homotopy", "simplex", "descent", "proximal", "active-set")
 
 
 @dataclass(frozen=True)

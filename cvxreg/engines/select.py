@@ -15,13 +15,14 @@ from cvxreg.engines.conic import Conic, Sequential
 from cvxreg.engines.descent import Descent
 from cvxreg.engines.homotopy import Homotopy
 from cvxreg.engines.network import Network
+from cvxreg.engines.proximal import Proximal
 from cvxreg.engines.simplex import Simplex
 from cvxreg.errors import ModelError, suggestion
 from cvxreg.program import Program
 from cvxreg.program.pricing import budget_as_price
 
 #: What "auto" tries, fastest first.
-AUTOMATIC: tuple[type[Engine], ...] = (Homotopy, Simplex, Descent, ActiveSet, Conic)
+AUTOMATIC: tuple[type[Engine], ...] = (Homotopy, Simplex, Descent, Proximal, ActiveSet, Conic)
 #: Engines that run only when they are named.
 ON_REQUEST: tuple[type[Engine], ...] = (Boosting, Network)
 

@@ -40,6 +40,14 @@ def _is_zero_or(sides: Array, absent: float) -> bool:
     return bool(np.all((sides == 0) | (sides == absent)))
 
 
+def not_smooth(program: Program) -> str | None:
+    """Why the losses of a fixed program lack the derivatives that Newton's method needs."""
+    for block in program.losses:
+        if not block.function.is_smooth:
+            return f"it takes smooth losses with known derivatives, not {block.label}"
+    return None if program.losses else "it needs a loss"
+
+
 def too_sparse(program: Program) -> str | None:
     operator = program.losses[0].operator
     if operator.is_sparse and operator.shape[0] * operator.shape[1] > SMALL_ENTRIES:

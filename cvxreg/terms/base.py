@@ -17,7 +17,7 @@ from cvxreg.terms.duality import DualBox
 #: Optional methods and facts that restate ``expression``, and go stale if it is overridden.
 SHORTCUTS = (
     *("value", "dual_box", "conjugate", "slopes", "dual_norm", "derivatives"),
-    *("least", "recession", "group_starts", "notation", "broadcasts", "interval"),
+    *("least", "recession", "group_starts", "sorted_weights", "notation", "broadcasts", "interval"),
 )
 
 
@@ -59,6 +59,8 @@ class Term:
     least: Any = None
     recession: Any = None
     group_starts: Any = None
+    #: For a sorted L1 norm: gives its weights, for a vector of a given size.
+    sorted_weights: Any = None
     #: For a constraint that only bounds each entry of its vector: gives (lower, upper).
     interval: Any = None
 

@@ -241,6 +241,9 @@ class Slope(_Selective):
     def expression(self, z: Any) -> Any:
         return cp.dotsort(cp.abs(z), self.weights)
 
+    def sorted_weights(self, size: int) -> Array:
+        return self.weights
+
     def value(self, z: Array) -> float:
         return np.sort(np.abs(z))[::-1] @ self.weights
 
@@ -262,6 +265,9 @@ class LInf(_Selective):
 
     def expression(self, z: Any) -> Any:
         return cp.norm_inf(z)
+
+    def sorted_weights(self, size: int) -> Array:
+        return np.eye(1, size)[0]
 
     def value(self, z: Array) -> float:
         return np.abs(z).max()

@@ -25,6 +25,8 @@ PENALTIES = [cr.L1(), cr.L1([0, 1, 2, 1, 0, 1, 3, 1])] * 3 + [
     cr.Fused(),
     GROUPS,
     GROUPS + cr.L1(),
+    cr.Slope(np.linspace(2, 1, 6), exclude=[1, 4]),
+    cr.LInf(),
 ]
 CONSTRAINTS = [[]] * 3 + [
     [cr.NonNegative()],

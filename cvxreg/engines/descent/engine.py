@@ -11,14 +11,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from cvxreg.arrays import Array
-from cvxreg.engines import screening
+from cvxreg.engines import screening, shapes
 from cvxreg.engines.base import Engine, Settings, stack_height
 from cvxreg.engines.descent.inner import kernel, sweep_kernel
 from cvxreg.engines.descent.layout import Columns, Groups
 from cvxreg.engines.descent.least_squares import LeastSquares
-from cvxreg.engines.descent.loss import Loss, total
 from cvxreg.engines.descent.newton import WorkingSet
 from cvxreg.engines.descent.quadratic import products
+from cvxreg.engines.smooth import Loss, total
 from cvxreg.program import Points, Program, Selection
 
 
@@ -30,11 +30,8 @@ class Descent(Engine):
     @classmethod
     def declines(cls, program: Program, typical: float) -> str | None:
         fixed = program.at(typical)
-        if not fixed.losses:
-            return "it needs a loss"
-        for block in fixed.losses:
-            if not block.function.is_smooth:
-                return f"it takes smooth losses with known derivatives, not {block.label}"
+        if reason := shapes.not_smooth(fixed):
+            return reason
         others = [block for block in fixed.coupled.values() if not block.on_rows]
         for block in others:
             if block.function.group_starts is None or not isinstance(block.operator, Selection):

@@ -14,8 +14,8 @@ from cvxreg.engines import shapes
 from cvxreg.engines.base import Settings, stack_height
 from cvxreg.engines.descent.inner import Inner, kernel, rounds_per_newton, sweep_kernel
 from cvxreg.engines.descent.layout import Columns, Groups, Parabola, Penalty, group_block
-from cvxreg.engines.descent.loss import Loss, is_least_squares, total
 from cvxreg.engines.descent.quadratic import MOST_GRAM_MEMBERS, Quadratic
+from cvxreg.engines.smooth import Loss, is_least_squares, total
 from cvxreg.program import Points, Program
 
 #: The solutions that the next one is predicted from.
