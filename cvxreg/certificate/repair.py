@@ -27,7 +27,7 @@ def repairs(dual: Dual) -> Iterator[Dual]:
         for (i, u), block in zip(dual.duals.items(), dual.program.coupled.values(), strict=True)
     }
     dual = Dual(dual.primal, dual.prices, inside, absorb=False)
-    for every_variable in (True, False, True, False, False):
+    for every_variable in (False, True, False, True, False, False):
         miss, tight = _misses(dual, every_variable)
         if len(tight):
             dual = Dual(dual.primal, dual.prices, _moved(dual, tight, miss[tight]), absorb=False)

@@ -58,8 +58,9 @@ class Proximal(Engine):
     @np.errstate(over="ignore", invalid="ignore")
     def _point(self, value: float) -> Points:
         fixed = self.program.at(value)
-        loss, count = Loss(fixed), self._count
-        norm = SortedNorm(_weights(fixed)[:count])
+        loss, weights = Loss(fixed), _weights(fixed)
+        count = self._count if weights.any() else 0
+        norm = SortedNorm(weights[:count])
         x = self._x * self.settings.warm_start
         pull = -total(loss.derivatives(self._columns @ x)[0]) @ self._columns
         is_chosen, inner, steps = np.arange(len(x)) >= count, None, 0
