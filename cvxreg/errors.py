@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 
 class Error(Exception):
     """Base class of cvxreg's errors."""
+
+    def within(self, context: str) -> Self:
+        """This error, with its message led by where it happened."""
+        self.args = (f"{context}: {self}",)
+        return self
 
 
 class DataError(Error, ValueError):

@@ -14,7 +14,7 @@ from cvxreg.driver.explanation import Explanation
 from cvxreg.driver.export import Exported, export
 from cvxreg.driver.job import design_for
 from cvxreg.driver.request import one_value_each, read_parameters
-from cvxreg.errors import ModelError, suggestion
+from cvxreg.errors import DataError, ModelError, suggestion
 from cvxreg.inference import Inferring
 from cvxreg.program import Statement
 from cvxreg.results import Fit, Path
@@ -220,7 +220,8 @@ class Problem(Selecting, Inferring):
         fit : Fit
             Its zeros stay zero, and its coding of the columns is reused.
         X, y, weights, offset, solver, tol
-            As for ``solve``.
+            As for ``solve``. A formula must be the fit's own. An offset that the fit read from a
+            column is read from it again.
 
         Returns
         -------
@@ -231,7 +232,13 @@ class Problem(Selecting, Inferring):
         statement = replace(bare, constraints=(*bare.constraints, zeros))
         params = {name: fit.params.get(name) for name in statement.parameters}
         request = Request.of(statement, params, sweep=False, solver=solver, tol=tol)
-        design = Dataset.of(X, y, weights=weights, offset=offset).replay(fit.model.schema)
+        schema = fit.model.schema
+        offset = schema.offset_name if offset is None else offset
+        if offset is None and fit.model.has_offset:
+            raise DataError("The fit had an offset, so refit needs one: pass offset=.")
+        data = Dataset.of(X, y, weights=weights, offset=offset)
+        data.require_formula_of(schema)
+        design = data.replay(replace(schema, offset_name=offset if isinstance(offset, str) else None))
         if design.X.shape[1] != len(fit.coef):
             raise ModelError(f"X has {design.X.shape[1]} columns, but the fit has {len(fit.coef)}.")
         return Job.of(statement, design, request, self).fit()

@@ -112,10 +112,14 @@ class Dual:
         """The strained variables, their function and their pull, and the factor to shrink by."""
         columns = self._strained()
         coordinates = self.program.coordinates(columns)
-        pull = self.pull[:, columns]
+        pull, rounding = self.pull[:, columns], self.rounding(columns)
+        if np.ndim(coordinates.ridge):
+            # The conjugate of a very light ridge would magnify rounding without limit.
+            answered = within(pull, *coordinates.subgradients(self.primal.theta[:, columns]))
+            pull = np.where(np.abs(pull - answered) <= rounding, answered, pull)
         inside = within(pull, *coordinates.slopes())
         misses, factor = np.abs(pull - inside), np.ones((len(pull), 1))
-        if (outside := misses > self.rounding(columns)).any():
+        if (outside := misses > rounding).any():
             shrink = np.divide(inside, pull, out=np.ones_like(pull), where=outside)
             factor, inside = shrink.min(axis=1, keepdims=True), np.where(outside, pull, inside)
         for i, block in self.program.coupled.items():

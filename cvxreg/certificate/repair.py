@@ -18,6 +18,8 @@ from cvxreg.program.least_norm import least_norm
 
 #: The share of a non-zero limit by which a subgradient may pass it; shrinking takes that back.
 _OVERSHOOT = 1e-7
+#: Whose pull each repair mends: the free variables', then all but those under a ridge, and so on.
+_SCOPES = ("free", "unridged", "free", "unridged", "free", "free", "all")
 
 
 def repairs(dual: Dual) -> Iterator[Dual]:
@@ -27,23 +29,24 @@ def repairs(dual: Dual) -> Iterator[Dual]:
         for (i, u), block in zip(dual.duals.items(), dual.program.coupled.values(), strict=True)
     }
     dual = Dual(dual.primal, dual.prices, inside, absorb=False)
-    for every_variable in (False, True, False, True, False, False):
-        miss, tight = _misses(dual, every_variable)
+    for scope in _SCOPES:
+        miss, tight = _misses(dual, scope)
         if len(tight):
             dual = Dual(dual.primal, dual.prices, _moved(dual, tight, miss[tight]), absorb=False)
             yield dual
 
 
-def _misses(dual: Dual, every_variable: bool) -> tuple[Array, Array]:
+def _misses(dual: Dual, scope: str) -> tuple[Array, Array]:
     """How far the pull is from where it should be, and the variables where that matters."""
     pull, theta = dual.pull[0], dual.primal.theta[0]
     coordinates = dual.program.coordinates()
     least, most = (np.ravel(side) for side in coordinates.slopes())
-    if every_variable:
-        limited = np.isfinite(least) | np.isfinite(most) | (np.ravel(coordinates.ridge) == 0)
-        least, most = (np.ravel(side) for side in coordinates.subgradients(theta))
-    else:
+    if scope == "free":
         limited = (least == 0) | (most == 0)
+    else:
+        is_ridged = np.isinf(least) & np.isinf(most) & (np.ravel(coordinates.ridge) > 0)
+        limited = ~is_ridged | (scope == "all")
+        least, most = (np.ravel(side) for side in coordinates.subgradients(theta))
     miss = pull - np.clip(pull, least, most)
     tight = limited & ((miss != 0) | (least == most))
     return miss, np.flatnonzero(tight if miss[tight].any() else False)

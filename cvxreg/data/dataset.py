@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from cvxreg.data.columns import Column, as_column, as_numbers, missing, require_aligned
-from cvxreg.data.frames import Table, listing
-from cvxreg.data.learning import learn_encoding
+from cvxreg.data.frames import Table, absent_error, listing
+from cvxreg.data.learning import holds_constant, learn_encoding
 from cvxreg.data.matrices import Matrix, as_matrix, checked_means, require_finite, take_rows
 from cvxreg.data.response import code_response, two_classes
 from cvxreg.data.scaling import centre_and_scale
@@ -188,6 +188,7 @@ class Dataset:
             if binary:
                 raise ModelError("scale_response=True does not apply to a response of two classes.")
             centre, scale = centre_and_scale(kept._response(None), kept._raw_weights)
+            centre *= intercept or holds_constant(encoding, X)
         schema = Schema(
             encoding.width,
             encoding,
@@ -200,12 +201,30 @@ class Dataset:
         )
         return self._design(X, schema)
 
+    def require_formula_of(self, schema: Schema) -> None:
+        """Refuse a formula that says something other than what `schema` would replay."""
+        if self.source is None or self.source.recipe is None or schema.encoding is None:
+            return
+        own = {part.text for term in self.source.formula.terms for part in term}
+        differences = sorted(own ^ {v.expression.text for v in schema.encoding.variables})
+        if schema.response is not None and self.response != schema.response:
+            differences.insert(0, f"the response, which was {schema.response}")
+        if differences or len(self.source.formula.terms) != len(schema.encoding.terms):
+            raise ModelError(
+                f"The formula differs from the fit's in {listing(differences or ['its terms'])}. "
+                "To fit another model, use solve."
+            )
+
     def replay(self, schema: Schema) -> Design:
         """These rows, coded as `schema` learned to."""
         X = self._kept.X
         if (schema.encoding is None) != (self.source is None):
             raise DataError("Rows can be replayed only in the form, frame or matrix, of the fit.")
-        return self._design(schema.encoding.matrix(X) if schema.encoding else X, schema).check()
+        if schema.encoding is not None:
+            if absent := [name for name in schema.encoding.sources if name not in X.columns]:
+                raise absent_error(absent, list(X.columns))
+            X = schema.encoding.matrix(X)
+        return self._design(X, schema).check()
 
     def _design(self, X: Matrix, schema: Schema) -> Design:
         kept = self._kept

@@ -53,6 +53,7 @@ def parse_formula(text: str, names: Sequence[str], reserved: Collection[str]) ->
     except Exception as error:  # formulaic lets SyntaxError and others through beside its own
         cause = show_names(str(error).partition("\n")[0], names)
         raise ModelError(f"The formula {text!r} cannot be read: {cause}") from error
+    _require_columns(hidden, names)
     left = list(getattr(sides, "lhs", ()))
     if len(left) != 1 or len(left[0].factors) != 1:
         raise ModelError(f"A formula has one response before a ~, as in 'y ~ a + b', not {text!r}.")
@@ -64,6 +65,16 @@ def parse_formula(text: str, names: Sequence[str], reserved: Collection[str]) ->
         tuple(tuple(expressions[factor] for factor in term.factors) for term in terms),
         intercept=len(terms) < len(sides.rhs),
     )
+
+
+def _require_columns(hidden: str, names: Sequence[str]) -> None:
+    """Refuse any name that is no column: even after a minus, where it would silently do nothing."""
+    from formulaic.parser.algos.tokenize import tokenize
+
+    for token in tokenize(hidden):
+        is_name = token.kind is token.Kind.NAME and token.token not in (".", "in")
+        if is_name and not (token.token.isidentifier() and hidden_names(token.token, names)):
+            raise absent_error([show_names(token.token, names)], names)
 
 
 def _expression(factor: Any, names: Sequence[str]) -> Expression:

@@ -81,14 +81,35 @@ def learn_encoding(
     idle = _idle(encoding, X, None if whole is table else whole, intercept)
     if idle.any():
         features, X = list(itertools.compress(features, ~idle)), np.asfortranarray(X[:, ~idle])
-    if recipe.scale:
-        for j, column in enumerate(X.T):
-            numeric = any(variables[v].levels is None for v, _ in features[j].parts)
-            if numeric and np.ptp(column) > 0:
-                centre, scale = centre_and_scale(column, weights)
-                features[j] = features[j]._replace(centre=centre, scale=scale)
-                column[:] = (column - centre) / scale
-    return replace(encoding, features=tuple(features)), X
+    encoding = replace(encoding, features=tuple(features))
+    return _scaled(encoding, X, weights, intercept) if recipe.scale else encoding, X
+
+
+def _scaled(encoding: Encoding, X: np.ndarray, weights: np.ndarray, intercept: bool) -> Encoding:
+    """Scale X in place. With no constant to take up the means, centring would be another model."""
+    features, may_centre = list(encoding.features), intercept or holds_constant(encoding, X)
+    for j, column in enumerate(X.T):
+        if _is_measured(encoding, features[j], column):
+            centre, scale = centre_and_scale(column, weights)
+            features[j] = features[j]._replace(centre=centre * may_centre + 0.0, scale=scale)
+            column[:] = (column - features[j].centre) / scale
+    return replace(encoding, features=tuple(features))
+
+
+def _is_measured(encoding: Encoding, feature: Feature, column: np.ndarray) -> bool:
+    """Whether a column involves a number, and varies."""
+    is_numeric = any(encoding.variables[v].levels is None for v, _ in feature.parts)
+    return is_numeric and bool(np.ptp(column))
+
+
+def holds_constant(encoding: Encoding, X: np.ndarray) -> bool:
+    """Whether a constant column, or all the levels of a factor, stand in for an intercept."""
+    for positions in encoding.term_positions().values():
+        if not any(_is_measured(encoding, encoding.features[j], X[:, j]) for j in positions):
+            total = X[:, positions].sum(axis=1)
+            if total[0] and not np.ptp(total):
+                return True
+    return False
 
 
 def _variable(

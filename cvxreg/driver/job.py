@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from cvxreg.arrays import Array, joined, keep_scratch_mapped
 from cvxreg.checks import check_count
 from cvxreg.data import Dataset, Design
 from cvxreg.driver import exact, extremes, grids
+from cvxreg.driver.feasibility import Cheapest
 from cvxreg.driver.request import MOST_POINTS, Request
 from cvxreg.driver.solver import Solved, Solver
 from cvxreg.engines import select
@@ -112,6 +114,7 @@ class Job:
                 f"{len(values):,} points of {self.program.width:,} coefficients pass the limit of "
                 f"{MOST_COEFFICIENTS:,} on a path. Use fewer points."
             )
+        self._cheapest.require_reachable(values)
         direction = 1 if any(map(names_in, self.program.bounds.values())) else -1
         ordered, places = direction * values, None
         if not (ordered[1:] > ordered[:-1]).all():
@@ -123,6 +126,10 @@ class Job:
                 extremes.sweep(solver, direction * ordered + 0.0, self._solver), bar
             )
         return table if places is None else table[places]
+
+    @cached_property
+    def _cheapest(self) -> Cheapest:
+        return Cheapest(self.program)
 
     def _solver(self, program: Program) -> Solver:
         def describe(solved: Solved) -> Fit:

@@ -9,6 +9,8 @@ from cvxreg.program import Kinks, Program
 
 #: A miss this small, beside the largest coefficient, is rounding.
 _ROUNDING = 1e-12
+#: Tied variables that are all this small, in typical residuals, are what is left of zeros.
+_DUST = 1e-16
 #: Spend this much less than a budget, so that it holds in whatever order it is summed.
 _MARGIN = 2e-15
 
@@ -36,12 +38,15 @@ def _settled(program: Program, theta: Array, gently: bool) -> Array:
         return theta
     kinks = Kinks.join([Kinks.of_variables(program), Kinks.of_boxes(program)], program.width)
     is_coupling, sizes = np.diff(kinks.matrix.indptr) > 1, abs(kinks.matrix).sum(axis=1)
-    settled = theta.copy()
+    settled, coupled = theta.copy(), np.unique(kinks.take(is_coupling).matrix.indices)
     for k, point in enumerate(theta):
         misses = np.abs(kinks.misses(point))
         rounding = _ROUNDING * np.abs(point).max(initial=program.unit / 10)
         near = misses <= rounding * is_coupling * sizes
-        if misses[near].any():
+        is_dust = len(coupled) and np.abs(point[coupled]).max() <= _DUST * program.unit
+        if is_dust and not kinks.places[is_coupling].any():
+            settled[k, coupled] = 0.0
+        elif misses[near].any():
             settled[k] = kinks.take(near).settle(point, gently=gently)
     return program.bounds_only.nearest(settled)
 

@@ -79,7 +79,8 @@ def bootstrap(
     if (is_lost := _undetermined(job)).any():
         raise DataError(
             f"The rows do not determine {listing(names[is_lost].tolist())}, so there is no "
-            "interval to give. Drop the columns that are constant or depend on others."
+            "interval to give. Drop the columns that are constant or depend on others. The splines "
+            'cr and cc hold a constant unless they are given constraints="center".'
         )
     fit = job.fit()
     refit = partial(_refit, job.statement, sample, job.request)
@@ -105,8 +106,10 @@ def _refit(
     try:
         fit = job.fit()
     except Error as error:
-        error.add_note("This happened on a bootstrap resample. The fit on all the rows succeeded.")
-        raise
+        where = (
+            "The fit on all the rows succeeded, but a few of them carry it (pool any rare levels)"
+        )
+        raise error.within(f"{where}. On a bootstrap resample") from None
     return np.where(_undetermined(job), np.nan, np.append(fit.coef, fit.intercept))
 
 

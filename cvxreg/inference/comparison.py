@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -135,10 +135,11 @@ def compare(
     check_between("unit", unit, 0)
     if y is None:
         y = _shared_response(models, X)
-    rows, actual, shares, reserved = _test_rows(X, y, weights)
+    rows, actual, shares, reserved, response = _test_rows(X, y, weights)
 
     columns = []
     for name, model in models.items():
+        _require_same_scale(name, _schema(model), response)
         shown = rows if _schema(model) else _without(rows, reserved)
         predicted = model.predict(shown, **({} if offset is None else {"offset": offset}))
         columns.append(_numbers(predicted, f"The prediction of {name!r}", len(actual)))
@@ -164,8 +165,28 @@ def _shared_response(models: Mapping[str, Any], X: Any) -> str:
     )
 
 
-def _test_rows(X: Any, y: Any, weights: Any) -> tuple[Any, Array, Array, list[str]]:
-    """What to predict from, the response, each row's share, and the columns that hold those."""
+def _require_same_scale(name: str, schema: Any, response: str | None) -> None:
+    """Refuse to score predictions of log(price) against price. A column may have been renamed."""
+    own = schema and schema.response
+    if own and response and own != response and "(" in own + response:
+        raise DataError(
+            f"{name!r} predicts {own}, so it cannot be scored against {response}. If the two are "
+            "the same, pass the response's values as y."
+        )
+
+
+class _TestRows(NamedTuple):
+    #: What to predict from.
+    rows: Any
+    actual: Array
+    shares: Array
+    #: The columns that hold the response and the weights.
+    reserved: list[str]
+    #: The response as it was written, unless its values were given.
+    response: str | None
+
+
+def _test_rows(X: Any, y: Any, weights: Any) -> _TestRows:
     reserved = [name for name in (y, weights) if isinstance(name, str)]
     if isinstance(X, str | Recipe):
         data, rows = Dataset.of(X, y, weights=weights), y
@@ -180,7 +201,9 @@ def _test_rows(X: Any, y: Any, weights: Any) -> tuple[Any, Array, Array, list[st
         data = Dataset.of(bare, y, weights=weights)
     actual = _numbers(data.y, "The response", len(data))
     shares = _numbers(np.ones(len(data)) if data.weights is None else data.weights, "weights", None)
-    return rows, actual, shares / shares.sum(), reserved
+    return _TestRows(
+        rows, actual, shares / shares.sum(), reserved, data.source.response if data.source else None
+    )
 
 
 def _without(rows: Any, names: list[str]) -> Any:

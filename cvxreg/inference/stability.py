@@ -35,8 +35,11 @@ class Stability:
     frequencies : ndarray
         The share of the subsamples in which a coefficient is not zero, points × columns.
     reach : ndarray
-        For each point, the mean number of columns that a subsample selects there or anywhere
+        For each point, the mean number of candidates that a subsample selects there or anywhere
         nearer the sparse end of the path.
+    candidates : ndarray
+        The positions of the columns that a penalty can remove. The others are always in the
+        model, so they are never said to be selected.
     names : tuple of str
         The name of each column.
     resamples : int
@@ -47,6 +50,7 @@ class Stability:
     values: Array
     frequencies: Array
     reach: Array
+    candidates: Array
     names: tuple[str, ...]
     resamples: int
 
@@ -55,7 +59,7 @@ class Stability:
 
         Every column is selected once the penalty is small enough. So only the sparse part of the
         path counts: the part on which Meinshausen and Bühlmann's bound on the expected number of
-        false selections, reach² / ((2·threshold − 1)·columns), is within ``false_selections``.
+        false selections, reach² / ((2·threshold − 1)·candidates), is small enough.
 
         Parameters
         ----------
@@ -64,17 +68,15 @@ class Stability:
         false_selections : float
             The expected number of false selections to allow.
         """
-        highest = self._highest(self._counted(threshold, false_selections))
-        ranked = np.argsort(-highest, kind="stable")
+        counted = self.frequencies[self._counted(threshold, false_selections)]
+        highest = counted.max(axis=0, initial=0)
+        ranked = self.candidates[np.argsort(-highest[self.candidates], kind="stable")]
         return tuple(self.names[j] for j in ranked if highest[j] >= threshold)
 
     def _counted(self, threshold: float, false_selections: float) -> Array:
         check_between("threshold", threshold, 0.5, 1)
         check_between("false_selections", false_selections, 0)
-        return self.reach**2 <= false_selections * (2 * threshold - 1) * len(self.names)
-
-    def _highest(self, is_counted: Array) -> Array:
-        return self.frequencies[is_counted].max(axis=0, initial=0)
+        return self.reach**2 <= false_selections * (2 * threshold - 1) * len(self.candidates)
 
     def to_frame(self) -> pd.DataFrame:
         """The frequencies, with a row for each value and a column for each name."""
@@ -127,18 +129,27 @@ def stability(
     children = seeds(seed).spawn(resamples // 2)
     pairs = mapped(trace, children, n_jobs=n_jobs, progress=progress, label="pairs")
 
-    names = job.model.schema.names
+    names, candidates = job.model.schema.names, _candidates(job)
     counts, reach = np.zeros((len(values), len(names))), np.zeros((2, len(values)))
     rising = np.argsort(values)
     for packed in (half for pair in pairs for half in pair):
         support = np.unpackbits(packed, axis=1, count=len(names))
         counts += support
         for so_far, order in zip(reach, (rising, rising[::-1]), strict=True):
-            so_far[order] += np.logical_or.accumulate(support[order]).sum(axis=1)
+            so_far[order] += np.logical_or.accumulate(support[order][:, candidates]).sum(axis=1)
     starts_dense = counts[rising[0]].sum() > counts[rising[-1]].sum()
-    figures = (values, counts / resamples, reach[int(starts_dense)] / resamples)
-    values, frequencies, reach = map(read_only, figures)
-    return Stability(job.request.parameter or "", values, frequencies, reach, names, resamples)
+    figures = (values, counts / resamples, reach[int(starts_dense)] / resamples, candidates)
+    values, frequencies, reach, candidates = map(read_only, figures)
+    name = job.request.parameter or ""
+    return Stability(name, values, frequencies, reach, candidates, names, resamples)
+
+
+def _candidates(job: Job) -> Array:
+    """The columns under a penalty with a kink; or if there is no such penalty, under any."""
+    blocks = job.program.at(job.typical).blocks
+    penalties = [b for b in blocks if not (b.on_rows or b.function.is_constraint)]
+    kinked = [block for block in penalties if not block.function.is_smooth] or penalties
+    return np.flatnonzero(sum((block.reach for block in kinked), np.zeros(job.program.width)))
 
 
 def _supports(
@@ -153,6 +164,5 @@ def _supports(
     try:
         paths = [Job.of(statement, half, request).solve(values) for half in halves]
     except Error as error:
-        error.add_note("This happened on a random half of the rows.")
-        raise
+        raise error.within("On a random half of the rows") from None
     return [np.packbits(path.coefs != 0, axis=1) for path in paths]

@@ -10,7 +10,7 @@ import numpy as np
 
 from cvxreg.arrays import Array, sparse
 from cvxreg.data import Design
-from cvxreg.errors import DataError, Infeasible
+from cvxreg.errors import DataError, Infeasible, ModelError
 from cvxreg.params import substitute
 from cvxreg.program import compression
 from cvxreg.program.blocks import Block, Program
@@ -78,6 +78,9 @@ def bind(
 
 def _checked_loss(loss: Loss, design: Design, sample: Mapping[str, float]) -> Function:
     y, weights = design.y, design.weights
+    schema = design.schema
+    if loss.response == "count" and (schema.response_centre, schema.response_scale) != (0, 1):
+        raise ModelError(f"scale_response=True does not apply to the counts of {loss}.")
     if loss.response == "count" and y.min() < 0:
         row = np.argmin(y)
         raise DataError(f"{loss} needs y ≥ 0, but row {design.origin[row]} has {y[row]:g}.")

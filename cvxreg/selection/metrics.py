@@ -141,9 +141,17 @@ def _losses(parts: _Parts, centre: float, scale: float, held: HeldOut) -> Array:
 
 def _takes_weights(metric: Callable[..., Any]) -> bool:
     try:
-        return "sample_weight" in inspect.signature(metric).parameters
+        signature = inspect.signature(metric)
     except ValueError:  # a ufunc
         return False
+    try:
+        signature.bind("y", "predicted")
+    except TypeError:
+        raise ModelError(
+            "A metric is called as metric(y, predicted), and lower is better. From scikit-learn, "
+            "pass a function such as log_loss, and not a scorer."
+        ) from None
+    return "sample_weight" in signature.parameters
 
 
 def _called(metric: Callable[..., Any], takes_weights: bool, held: HeldOut) -> Array:

@@ -47,8 +47,7 @@ class _Examiner:
             held = self.data.take(fold.test).replay(design.schema)
             return self._scores(job, held, request.values)
         except Error as error:
-            error.args = (f"With fold {number} held out: {error}",)
-            raise
+            raise error.within(f"With fold {number} held out") from None
 
     def _scores(self, job: Job, held: Design, values: Array | None) -> Array:
         """The score at each value, or inf where this fold has no optimum."""

@@ -58,7 +58,7 @@ class Conic(Engine):
         self.status = ""
         self._formulation: Formulation | None = None
         self._kinks: Kinks | None = None
-        self._reach = _FIRST_REACH
+        self._reach, self._is_late = _FIRST_REACH, settings.failures > _PLAIN_RETRIES
 
     @classmethod
     def declines(cls, program: Program, typical: float) -> str | None:
@@ -92,7 +92,7 @@ class Conic(Engine):
         notes: dict[str, Any] = formulation.forces()
         if not fixed.is_provable:
             notes["bound"] = self._bound(formulation, outcome) + tamed.distance(theta)
-            notes["resolution"] = _RESOLUTION if self.settings.is_careful else RESOLUTION
+            notes["resolution"] = _RESOLUTION if self._is_late else RESOLUTION
         theta = self._snapped(tamed.program, theta, prices, formulation.frame)
         return Points.one(
             value, theta, outcome.iterations, duals=duals, multipliers=prices, notes=notes
@@ -101,12 +101,11 @@ class Conic(Engine):
     def _snapped(
         self, fixed: Program, theta: Array, prices: dict[int, float], frame: Frame
     ) -> Array:
-        is_late = self.settings.failures > _PLAIN_RETRIES
         if self._kinks is None or self.program.varies:
-            self._kinks = find_kinks(fixed, in_rows=is_late)
+            self._kinks = find_kinks(fixed, in_rows=self._is_late)
         objective = abs(np.nan_to_num(fixed.total(theta[None]).item(), posinf=0))
         noise = self._profile.accuracy * (min(objective, frame.size) or objective)
-        return snap(fixed, self._kinks, theta, prices, frame.spread, noise, is_late)
+        return snap(fixed, self._kinks, theta, prices, frame.spread, noise, self._is_late)
 
     @property
     def _profile(self) -> solvers.Profile:

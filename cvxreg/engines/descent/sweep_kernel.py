@@ -31,11 +31,15 @@ def predict(values: Array, thetas: Array, k: int, may_bend: bool) -> None:
 @kernel
 def tolerances(penalty: Penalty, theta: Array, aim: float, size: float, stiffest: float) -> Array:
     """How far each gradient may be off, for a duality gap well inside the aim."""
-    held, largest = np.empty(len(theta)), 0.0
+    held, largest, ridged = np.empty(len(theta)), 0.0, 0.0
+    for j in range(len(theta)):
+        ridged += penalty.ridge[j] * theta[j] * theta[j]
+    # Under a heavy ridge the coefficients are small, and their errors must be smaller still.
+    allowance = 1e-6 * aim * min(max(ridged, 1e-4 * size), size) / len(theta)
     free = 1e-3 * aim * np.sqrt(size * stiffest)
     for j in range(len(theta)):
         grip = min(-penalty.left[j], penalty.right[j]) + penalty.weight * penalty.scales[j]
-        held[j] = max(aim / 2 * grip, 1e-3 * np.sqrt(aim * size / len(theta) * penalty.ridge[j]))
+        held[j] = max(aim / 2 * grip, np.sqrt(allowance * penalty.ridge[j]))
         free = min(free, held[j]) if held[j] > 0 else free
         largest = max(largest, abs(theta[j]))
     rounding = 1e-14 * np.sqrt(size * stiffest) + 1e-15 * largest * stiffest
