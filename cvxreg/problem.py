@@ -238,7 +238,9 @@ class Problem(Selecting, Inferring):
             raise DataError("The fit had an offset, so refit needs one: pass offset=.")
         data = Dataset.of(X, y, weights=weights, offset=offset)
         data.require_formula_of(schema)
-        design = data.replay(replace(schema, offset_name=offset if isinstance(offset, str) else None))
+        design = data.replay(
+            replace(schema, offset_name=offset if isinstance(offset, str) else None)
+        )
         if design.X.shape[1] != len(fit.coef):
             raise ModelError(f"X has {design.X.shape[1]} columns, but the fit has {len(fit.coef)}.")
         return Job.of(statement, design, request, self).fit()

@@ -37,6 +37,10 @@ KINDS = {
     "snapping must not leave a budget unspent": 45715,
     "a budget that just allows a perfect fit": 40881,
     "the end of a budget's grid at a perfect fit": 34674,
+    "a perfect fit under a custom loss, to every digit": 77742,
+    "a ridge so light that rounding outweighs it": 74054,
+    "tied coefficients that are only what is left of zeros": 76114,
+    "a free variable's pull, beside groups": 4356,
 }
 
 

@@ -33,12 +33,17 @@ def explain_failure(program: Program) -> None:
         for index in list(involved):
             if _is_infeasible(program, fewer := [i for i in involved if i != index]):
                 involved = fewer
-        names = [_with_bound(program, index) for index in involved]
-        raise Infeasible(f"No coefficients satisfy {' together with '.join(names)}.")
+        raise infeasible(program, involved)
     _check_separation(program)
     if not (program.is_provable or program.is_non_negative) and _falls_for_ever(program):
         names = [block.label for block in program.blocks if block.constraint is None]
         raise Unbounded(f"{' + '.join(names)} keeps falling as the coefficients grow.")
+
+
+def infeasible(program: Program, involved: Collection[int], remark: str = "") -> Infeasible:
+    """The error that blames these constraints of a fixed program."""
+    names = " together with ".join(_with_bound(program, index) for index in involved)
+    return Infeasible(f"No coefficients satisfy {names}.{remark}")
 
 
 def _with_bound(program: Program, index: int) -> str:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from cvxreg.arrays import Array
 from cvxreg.certificate.primal import Primal
+from cvxreg.driver.diagnosis import infeasible
 from cvxreg.driver.solver import Solver
 from cvxreg.errors import Infeasible, NotConverged, Unbounded
 from cvxreg.params import substitute
@@ -18,55 +21,65 @@ from cvxreg.program import Program
 _DOUBT = 1e-7
 
 
-class Cheapest:
-    """Solves for the least spend of a program's one budget once, and only if it is in doubt."""
-
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self._least: _Least | None = None
-        constraints = [
-            b for b in program.blocks if b.constraint is not None or b.function.is_constraint
-        ]
-        self._spending = None
-        if len(program.bounds) == 1 and not any(
-            b.is_swept or b.function.varies for b in constraints
-        ):
-            (self._index,) = program.bounds
-            moved = (
-                replace(b, constraint=None) if b.constraint == self._index else b
-                for b in constraints
-            )
-            self._spending = program.having(tuple(moved), {})
-
-    def require_reachable(self, values: Array) -> None:
-        """Raise Infeasible if the bound at any of these values is proved to be too low."""
-        if (spending := self._spending) is None:
-            return
-        program, origin = self.program, spending.origin[None]
-        bound = np.min(substitute(program.bounds[self._index], {program.parameter or "": values}))
-        if spending.total(origin) <= bound and not spending.breaches(origin).any():
-            return
-        self._least = least = self._least or _Least.of(spending)
-        if bound < least.proved:
-            own, others = program.labels[self._index], list(program.labels)
-            others.remove(own)
-            own += f" = {bound:.12g}" * (not own.endswith(f"{bound:.12g}"))
-            raise Infeasible(
-                f"No coefficients satisfy {' together with '.join([own, *others])}. "
-                f"The least that the bound can be is {least.found:.8g}."
-            )
-
-
 class _Least(NamedTuple):
     found: float
     proved: float
 
+
+class Cheapest:
+    """Solves for the least spend of a program's one budget once, and only if it is in doubt."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, (self.index,) = program, program.bounds
+
     @classmethod
-    def of(cls, spending: Program) -> _Least:
+    def of(cls, program: Program) -> Cheapest | None:
+        """None unless there is one budget, and the sweep moves no constraint but its bound."""
+        held = (b for b in program.blocks if b.constraint is not None or b.function.is_constraint)
+        is_fixed = not any(block.is_swept or block.function.varies for block in held)
+        return cls(program) if len(program.bounds) == 1 and is_fixed else None
+
+    def require_reachable(self, values: Array) -> None:
+        """Raise Infeasible if the bound at any of these values is proved to be too low."""
+        program, spending = self.program, self._spending(range(len(self.program.labels)))
+        bounds = np.ravel(substitute(program.bounds[self.index], {program.parameter or "": values}))
+        origin = spending.origin[None]
+        if spending.total(origin) <= bounds.min() and not spending.breaches(origin).any():
+            return
+        if bounds.min() < self._least.proved:
+            remark = f" The least that the bound can be is {self._least.found:.8g}."
+            raise infeasible(program.at(values[bounds.argmin()]), self._involved, remark)
+
+    def _spending(self, constraints: Collection[int]) -> Program:
+        """Minimise what the budget spends, under these constraints."""
+        blocks = (
+            replace(block, constraint=None) if block.constraint == self.index else block
+            for block in self.program.blocks
+            if block.constraint in constraints
+            or (block.constraint is None and block.function.is_constraint)
+        )
+        return self.program.having(tuple(blocks), {})
+
+    def _least_under(self, constraints: Collection[int]) -> _Least:
+        spending = self._spending(constraints)
         try:
             (solved,) = Solver(spending).sweep(np.zeros(1))
         except (Infeasible, Unbounded, NotConverged):
-            return cls(-np.inf, -np.inf)
+            return _Least(-np.inf, -np.inf)
         found, gap = solved.verdicts.objectives.item(), solved.verdicts.gaps.item()
         floor = Primal(spending, solved.points.theta).resolution().item()
-        return cls(found, found - (gap + _DOUBT) * max(abs(found), floor))
+        return _Least(found, found - (gap + _DOUBT) * max(abs(found), floor))
+
+    @cached_property
+    def _least(self) -> _Least:
+        return self._least_under(range(len(self.program.labels)))
+
+    @cached_property
+    def _involved(self) -> list[int]:
+        """The budget, and the constraints without which it could be less."""
+        involved = list(range(len(self.program.labels)))
+        for index in set(involved) - {self.index}:
+            fewer = [i for i in involved if i != index]
+            if self._least_under(fewer).found >= self._least.proved:
+                involved = fewer
+        return involved

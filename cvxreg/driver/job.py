@@ -114,7 +114,8 @@ class Job:
                 f"{len(values):,} points of {self.program.width:,} coefficients pass the limit of "
                 f"{MOST_COEFFICIENTS:,} on a path. Use fewer points."
             )
-        self._cheapest.require_reachable(values)
+        if self._cheapest:
+            self._cheapest.require_reachable(values)
         direction = 1 if any(map(names_in, self.program.bounds.values())) else -1
         ordered, places = direction * values, None
         if not (ordered[1:] > ordered[:-1]).all():
@@ -128,8 +129,8 @@ class Job:
         return table if places is None else table[places]
 
     @cached_property
-    def _cheapest(self) -> Cheapest:
-        return Cheapest(self.program)
+    def _cheapest(self) -> Cheapest | None:
+        return Cheapest.of(self.program)
 
     def _solver(self, program: Program) -> Solver:
         def describe(solved: Solved) -> Fit:

@@ -173,7 +173,7 @@ class Chebyshev(Loss):
 class Logistic(Loss):
     """Logistic regression: the mean of log(1 + exp(η)) − yη, for any two labels.
 
-    The later label in sorted order is y = 1, and ``predict`` gives its probability.
+    The later label, in sorted or category order, is y = 1, and ``predict`` gives its probability.
     """
 
     response, link = "binary", "logit"
@@ -205,7 +205,7 @@ class Logistic(Loss):
 class Hinge(Loss):
     """The support vector classifier: the mean of max(0, 1 − yη), for any two labels.
 
-    The later label in sorted order is y = +1, and ``predict`` gives labels.
+    The later label, in sorted or category order, is y = +1, and ``predict`` gives labels.
     """
 
     response, link = "binary", "sign"

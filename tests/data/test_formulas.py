@@ -95,6 +95,7 @@ def test_a_transform_of_other_rows_is_not_replayed(design, houses):
     ("formula", "error", "message"),
     [
         ("price ~ aera", DataError, "'aera'.*Did you mean 'area'"),
+        ("price ~ . - aera", DataError, "'aera'.*Did you mean 'area'"),
         ("price ~ log(aera)", DataError, "Did you mean 'area'"),
         ("price ~ `no such`", DataError, "'no such'"),
         ("price ~ I(area * pytest)", DataError, "'pytest'"),

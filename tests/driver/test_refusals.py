@@ -162,3 +162,11 @@ def test_every_way_in_finds_a_value_that_is_not_finite(call, intercept, bad):
     given[3, 2] = bad
     with pytest.raises(cr.DataError, match=r"^Column 'x2' of X has .* row 3"):
         call(cr.Problem(cr.Squared(), intercept=intercept), given)
+
+
+@pytest.mark.parametrize("share", [0.999, 0.9999, 0.99999])
+def test_a_bound_just_out_of_reach_is_infeasible_and_the_least_is_given(share):
+    residuals = np.linalg.lstsq(np.column_stack([X, y**0]), y)[1]
+    least = residuals.item() / (2 * len(y))
+    with pytest.raises(cr.Infeasible, match=f"bound can be is {least:.8g}"):
+        cr.Problem(cr.L1(), [cr.Squared() <= t]).solve(X, y, t=share * least)

@@ -37,3 +37,13 @@ def test_a_sweep_of_several_stacks_is_ridge():
     for k in range(0, 5000, 357):
         gram = centred.T @ centred + 300 * path.values[k] * np.eye(120)
         assert_allclose(path.coefs[k], np.linalg.solve(gram, centred.T @ y), atol=1e-6)
+
+
+def test_strongly_correlated_groups_are_proved_at_the_first_attempt(monkeypatch):
+    monkeypatch.delattr("cvxreg.certificate.verdicts._best_gap")
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(60, 600)) + rng.normal(size=(60, 1))
+    y = X[:, :20] @ rng.normal(size=20) + rng.normal(size=60)
+    top = np.linalg.norm(((y - y.mean()) @ X).reshape(-1, 5), axis=1).max() / 60 / 5**0.5
+    problem = cr.Problem(cr.Squared() + lam * cr.GroupL2(np.arange(600) // 5))
+    assert problem.path(X, y, lam=top * np.geomspace(0.9, 0.01, 50)).gaps.max() <= 1e-6

@@ -94,3 +94,11 @@ def test_refusals(models):
     path = cr.Problem(cr.Squared() + cr.lam * cr.L1()).path("price ~ .", train, lam=[1, 0.1])
     with pytest.raises(cr.DataError, match="prediction of 'path'"):
         cr.compare({"path": path}, test)
+
+
+def test_predictions_of_a_logarithm_are_not_scored_against_prices():
+    fit = cr.Problem(cr.Squared()).solve("log(price) ~ a", train)
+    with pytest.raises(cr.DataError, match=r"predicts log\(price\)"):
+        cr.compare({"log": fit}, test, "price")
+    expected = mean_squared_error(np.log(test.price), fit.predict(test))
+    assert cr.compare({"log": fit}, "log(price) ~ a", test).mse == pytest.approx(expected)

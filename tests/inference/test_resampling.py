@@ -132,3 +132,11 @@ def test_each_row_is_in_one_half_of_each_split():
 def test_refusals(call, message):
     with pytest.raises(cr.ModelError, match=message):
         call(*linear(20, [1.0]))
+
+
+def test_unpenalised_columns_use_up_none_of_the_false_selections():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 50))
+    y = X[:, :3].sum(axis=1) + rng.normal(size=200)
+    problem = cr.Problem(cr.Squared() + cr.lam * cr.L1(exclude=range(10, 15)))
+    assert sorted(problem.stability(X, y, resamples=40).selected()) == ["x0", "x1", "x2"]

@@ -215,6 +215,7 @@ def test_the_result_is_frozen_and_pickles():
         ({"metric": lambda y, p: "low"}, "one number"),
         ({"metric": lambda y, p: np.nan}, "finite score"),
         ({"metric": lambda y, p: 0.0, "weights": WEIGHTS}, "sample_weight"),
+        ({"metric": lambda estimator, X, y: 0.0}, "not a scorer"),
         ({"nfolds": 5}, "Did you mean 'folds'"),
         ({"n_jobs": 0}, "n_jobs"),
         ({"seed": "a"}, "seed"),

@@ -24,7 +24,7 @@ _OVERHEAD = 2e6
 def rounds_per_newton(quadratic: Quadratic) -> int:
     """How many rounds of passes cost as much as one Newton step."""
     k, pass_cost = len(quadratic.diagonal), quadratic.pass_cost
-    newton_cost = _OVERHEAD + (k**3 / 6 if quadratic.has_gram else 400 * pass_cost)
+    newton_cost = _OVERHEAD + (k**3 / 6 if quadratic.has_gram else quadratic.cg_steps * pass_cost)
     return 1 + int(newton_cost / (kernel.PASSES * (pass_cost + 100 * k + 1000)))
 
 
@@ -129,10 +129,11 @@ class Inner:
     ) -> Array:
         """Newton's step by conjugate gradients, which need no Gram matrix."""
         q, units = self.quadratic, 1 / np.sqrt(sizes)
+        q.cg_steps = 0
         members, runs = q.form.members[loose], np.unique(labels, return_inverse=True)[1]
 
         def product(scaled: Array) -> Array:
-            x = units * scaled
+            x, q.cg_steps = units * scaled, q.cg_steps + 1
             rows = q.weights * products.apply(q.columns, members, x, len(q.weights))
             penalty = bends * x - spokes * np.bincount(runs, spokes * x)[runs]
             return units * (products.adjoint(q.columns, members, rows) + penalty) + 1e-12 * scaled

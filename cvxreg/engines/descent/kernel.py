@@ -12,7 +12,7 @@ import numpy as np
 
 from cvxreg.arrays import Array
 from cvxreg.compiled import add_multiple, combine, dot, inlined, kernel, part
-from cvxreg.engines.descent.columns import apply
+from cvxreg.engines.descent.columns import adjoint, apply
 from cvxreg.engines.descent.layout import Form, Penalty
 
 #: Passes between two extrapolations.
@@ -189,6 +189,26 @@ def _row_pass(
     return has_converged
 
 
+@part
+def _is_still(
+    penalty: Penalty, steps: Array, tolerances: Array, gradient: Array, theta: Array, room: Any
+) -> bool:
+    """Whether no group wants to move. Among correlated columns, a pass's small steps add up."""
+    work, trial, _, _ = room
+    k, start = len(theta), 0
+    for j in range(k):
+        trial[j] = theta[j]
+    while start < k:
+        stop, miss = _group_end(penalty.labels, start) if penalty.weight else start + 1, 0.0
+        _step_group(penalty, steps, gradient, trial, start, stop, work)
+        for j in range(start, stop):
+            miss += ((trial[j] - theta[j]) * steps[j] / tolerances[j]) ** 2
+        if miss > 1:
+            return False
+        start = stop
+    return True
+
+
 @kernel
 def accept(form: Form, penalty: Penalty, state: Array, theta: Array, proposal: Array) -> bool:
     """Move θ and the state to the proposal, if it is lower."""
@@ -255,7 +275,9 @@ def descend(
             else:
                 has_converged = _row_pass(form, penalty, tolerances, state, trail[row], theta, room)
             if has_converged:
-                return PASSES * done + row + 1
+                gradient = state if len(form.gram) else adjoint(form.columns, form.members, state)
+                if _is_still(penalty, form.steps, tolerances, gradient, theta, room):
+                    return PASSES * done + row + 1
         for j in range(k):
             trail[PASSES, j] = theta[j]
         _extrapolate(trail, penalty, system, proposal)

@@ -27,6 +27,8 @@ class Quadratic:
         self.diagonal = np.empty(0)
         #: The multiply-adds in one pass, counting those on sparse entries as dearer.
         self.pass_cost = 0.0
+        #: The conjugate gradients that the last Newton step took, each of which costs a pass.
+        self.cg_steps = 400
 
     @property
     def has_gram(self) -> bool:
