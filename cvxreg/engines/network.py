@@ -85,11 +85,16 @@ class Network(Learner):
 def _model(keras: Any, task: Task) -> Any:
     ops = keras.ops
     l1, ridge = (weights[:, None].astype("float32") for weights in (task.l1, task.ridge))
+
+    class Penalty(keras.regularizers.Regularizer):
+        def __call__(self, w: Any) -> Any:
+            return ops.sum(ops.abs(w) * l1 + ops.square(w) * ridge / 2)
+
     unit = keras.layers.Dense(
         1,
         use_bias=task.has_bias,
         kernel_initializer="zeros",
-        kernel_regularizer=lambda w: ops.sum(ops.abs(w) * l1 + ops.square(w) * ridge / 2),
+        kernel_regularizer=Penalty(),
         dtype="float32",
         name="unit",
     )
