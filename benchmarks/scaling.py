@@ -18,6 +18,8 @@ from benchmarks.workloads import WORKLOADS
 
 TALL = [name for name in WORKLOADS if name.endswith("-tall")]
 COPIES_OF_X = 2.5
+# A first run also pays for the pages that the system has never handed to this process.
+FEWEST_RUNS = 3
 
 
 def measure(name: str, factor: int, seed: int, folder: Path, clock: str) -> dict[str, Any]:
@@ -40,7 +42,7 @@ def _measure_here(folder: Path, warm_up_rows: int, clock: str) -> dict[str, Any]
     read = ours.auto(case)
     times = [now() - start]
     peak = _resident("VmHWM") - loaded
-    while len(times) < MOST_RUNS and sum(times) < REPEAT_SECONDS:
+    while len(times) < FEWEST_RUNS or (len(times) < MOST_RUNS and sum(times) < REPEAT_SECONDS):
         start = now()
         ours.auto(case)
         times.append(now() - start)

@@ -14,13 +14,15 @@ from cvxreg.engines import shapes
 from cvxreg.engines.base import Settings, stack_height
 from cvxreg.engines.descent.inner import Inner, kernel, rounds_per_newton, sweep_kernel
 from cvxreg.engines.descent.layout import Columns, Groups, Parabola, Penalty, group_block
-from cvxreg.engines.descent.quadratic import MOST_GRAM_MEMBERS, Quadratic
+from cvxreg.engines.descent.quadratic import Quadratic
 from cvxreg.engines.smooth import Loss, is_least_squares, total
 from cvxreg.program import Points, Program
 
 #: The solutions that the next one is predicted from.
 _REMEMBERED = 3
 _MOST_TURNS = 60
+#: With more, a working set saves more arithmetic than it costs in interpreter time.
+_MOST_VARIABLES = 500
 
 
 class LeastSquares:
@@ -29,7 +31,7 @@ class LeastSquares:
     @staticmethod
     def suits(program: Program, settings: Settings) -> bool:
         operator = program.losses[0].operator
-        is_narrow = 0 < program.width <= min(2 * operator.shape[0], MOST_GRAM_MEMBERS)
+        is_narrow = 0 < program.width <= min(1.5 * operator.shape[0], _MOST_VARIABLES)
         is_plain = settings.warm_start and not (settings.is_careful or program.varies)
         return is_plain and is_narrow and not operator.is_sparse and is_least_squares(program)
 

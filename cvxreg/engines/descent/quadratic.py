@@ -9,7 +9,7 @@ from cvxreg.engines.descent.layout import Columns, Form
 
 products = LazyModule("cvxreg.engines.descent.columns")
 
-MOST_GRAM_MEMBERS = 4000
+_MOST_GRAM_MEMBERS = 4000
 _CHUNK_ENTRIES = 1 << 17
 
 
@@ -20,7 +20,7 @@ class Quadratic:
         """A Gram matrix that will soon be replaced repays its cost only while it is small."""
         self.columns, self.weights = columns, weights
         largest = 2 * len(weights) if is_lasting else max(len(weights) // 3, 60)
-        self._most_in_gram = min(largest, len(columns.dense), MOST_GRAM_MEMBERS)
+        self._most_in_gram = min(largest, len(columns.dense), _MOST_GRAM_MEMBERS)
         self.form = Form(
             columns, np.empty(0, dtype=np.intp), weights, np.empty((0, 0)), np.empty(0)
         )
