@@ -236,8 +236,7 @@ class Problem(Selecting, Inferring):
         offset = schema.offset_name if offset is None else offset
         if offset is None and fit.model.has_offset:
             raise DataError("The fit had an offset, so refit needs one: pass offset=.")
-        data = Dataset.of(X, y, weights=weights, offset=offset)
-        data.require_formula_of(schema)
+        data = Dataset.like(schema, X, y, weights=weights, offset=offset)
         design = data.replay(
             replace(schema, offset_name=offset if isinstance(offset, str) else None)
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +11,17 @@ from typing import Any
 import numpy as np
 
 from cvxreg.data.columns import Column, as_column, as_numbers, missing, require_aligned
-from cvxreg.data.frames import Table, absent_error, listing
+from cvxreg.data.frames import Table, absent_error, column_names, listing, open_frame
 from cvxreg.data.learning import holds_constant, learn_encoding
-from cvxreg.data.matrices import Matrix, as_matrix, checked_means, require_finite, take_rows
+from cvxreg.data.matrices import (
+    Matrix,
+    as_matrix,
+    checked_means,
+    is_frame,
+    require_finite,
+    take_rows,
+)
+from cvxreg.data.recipe import Recipe
 from cvxreg.data.response import code_response, two_classes
 from cvxreg.data.scaling import centre_and_scale
 from cvxreg.data.schema import Schema
@@ -131,6 +140,17 @@ class Dataset:
         name = response if isinstance(response, str) and response else None
         return cls(predictors, y, weights, offset, np.arange(n), name, source)
 
+    @classmethod
+    def like(cls, schema: Schema, X: Any, y: Any, *, weights: Any, offset: Any) -> Dataset:
+        """As `of`, for rows that `schema` will code. Columns that it never saw are left aside."""
+        frame, unused = y if isinstance(X, str | Recipe) else X, []
+        if schema.encoding is not None and is_frame(frame):
+            used = set(itertools.chain(*schema.encoding.terms.values()))
+            unused = [name for name in column_names(open_frame(frame)) if name not in used]
+        data = cls.of(X, y, weights=weights, offset=offset, aside=unused)
+        data._require_formula_of(schema)
+        return data
+
     def __len__(self) -> int:
         return len(self.origin)
 
@@ -201,7 +221,7 @@ class Dataset:
         )
         return self._design(X, schema)
 
-    def require_formula_of(self, schema: Schema) -> None:
+    def _require_formula_of(self, schema: Schema) -> None:
         """Refuse a formula that says something other than what `schema` would replay."""
         if self.source is None or self.source.recipe is None or schema.encoding is None:
             return

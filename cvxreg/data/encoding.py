@@ -93,6 +93,16 @@ class Feature(NamedTuple):
     scale: float = 1.0
 
 
+class Indicators(NamedTuple):
+    """The columns of a term that is one factor."""
+
+    positions: tuple[int, ...]
+    #: The level that was dropped as the baseline, as text.
+    baseline: str | None
+    #: The column of the pooled levels.
+    other: int | None
+
+
 @dataclass(frozen=True, eq=False)
 class Encoding:
     """The variables to compute from a frame, and the design's columns in terms of them.
@@ -131,6 +141,19 @@ class Encoding:
         for j, feature in enumerate(self.features):
             positions.setdefault(feature.term, []).append(j)
         return {term: tuple(found) for term, found in positions.items()}
+
+    def factors(self) -> dict[str, Indicators]:
+        """The terms that are one factor each."""
+        found = {}
+        for term, positions in self.term_positions().items():
+            (v, _), *others = self.features[positions[0]].parts
+            if (levels := self.variables[v].levels) is not None and not others:
+                column = {levels[self.features[j].parts[0][1]]: j for j in positions}
+                other = column.get(OTHER) if self.variables[v].pooled else None
+                found[term] = Indicators(
+                    positions, None if levels[0] in column else str(levels[0]), other
+                )
+        return found
 
     def source_positions(self) -> dict[str, tuple[int, ...]]:
         """The design's columns that read each column of the frame, and none for a dropped term."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from cvxreg.data import saved
 from cvxreg.data.columns import Label, as_numbers, is_pandas
-from cvxreg.data.encoding import Encoding
+from cvxreg.data.encoding import OTHER, Encoding, Indicators
 from cvxreg.data.frames import frame_as_matrix, read_frame
 from cvxreg.data.matrices import Matrix, as_matrix, is_frame
 from cvxreg.errors import DataError, ModelError, suggestion
@@ -69,6 +69,11 @@ class Schema:
         return self.encoding.term_positions()
 
     @cached_property
+    def factors(self) -> Mapping[str, Indicators]:
+        """The terms that are one factor each."""
+        return {} if self.encoding is None else self.encoding.factors()
+
+    @cached_property
     def _named(self) -> Mapping[str, tuple[int, ...]]:
         if self.encoding is None:
             return self.terms
@@ -109,13 +114,23 @@ class Schema:
             alike = [name for name in self._named if _bare(name) == _bare(entry)]
             if len(alike) == 1:
                 return self._named[alike[0]]
-            hint = suggestion(entry, self._named) or f" The columns are {reprlib.repr(self.names)}."
-            raise ModelError(f"There is no column or term named {entry!r}.{hint}")
+            raise ModelError(f"There is no column or term named {entry!r}.{self._hint(entry)}")
         if isinstance(entry, bool) or not isinstance(entry, int | np.integer):
             raise ModelError(f"Select columns by position or name, not by {reprlib.repr(entry)}.")
         if not -self.width <= entry < self.width:
             raise ModelError(f"There is no column {entry}: the design has {self.width} columns.")
         return (int(entry) % self.width,)
+
+    def _hint(self, name: str) -> str:
+        term, _, level = name.removesuffix("]").partition("[")
+        if factor := self.factors.get(term):
+            if level == factor.baseline:
+                return " That level is the baseline. To keep it, use Recipe(drop_first=False)."
+            if factor.other is not None or level == OTHER:
+                return (
+                    " Which levels are pooled depends on the rows being fitted, so name the term."
+                )
+        return suggestion(name, self._named) or f" The columns are {reprlib.repr(self.names)}."
 
     def matrix(self, new: Any) -> Matrix:
         """New rows as a float64 matrix with this schema's columns.

@@ -24,6 +24,8 @@ from cvxreg.terms import Box
 optimize = LazyModule("scipy.optimize")
 
 _MOST_NEWTON_ENTRIES = 1 << 25
+#: With no row more curved than this, the fit is too far out for a Newton step to be computed.
+_SATURATED = 1e-200
 
 
 def explain_failure(program: Program) -> None:
@@ -154,6 +156,7 @@ def _directions(block: Block) -> tuple[Any, Any]:
     return np.where(least < 0, 0, -np.inf), np.where(most > 0, 0, np.inf)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _is_balanced(program: Program, block: Block, theta: Array) -> bool:
     """Whether a Newton step on the free variables is short, which rules out a run to infinity."""
     lower, upper = _cone(program)
@@ -163,6 +166,8 @@ def _is_balanced(program: Program, block: Block, theta: Array) -> bool:
     if not block.function.is_smooth or len(free) * block.operator.shape[0] > _MOST_NEWTON_ENTRIES:
         return False
     slope, curvature = block.function.derivatives(block.operand(theta))
+    if not (np.isfinite(slope).all() and curvature.max() > _SATURATED):
+        return False
     columns, roots = dense(block.operator.entries[:, free]), np.sqrt(curvature + 1e-300)
     step, _, rank, _ = np.linalg.lstsq(columns * roots[:, None], slope / roots, rcond=1e-7)
     # Saturated rows have no weight, and could hide a direction that only they span.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxreg.arrays import Array
+from cvxreg.arrays import Array, divide
 from cvxreg.driver.lambda_max import Ladder
 from cvxreg.errors import ModelError, NotConverged, Unbounded
 from cvxreg.params import Param, names_in
@@ -25,6 +25,8 @@ TALL_RATIO, WIDE_RATIO = 1e-4, 1e-2
 #: A penalty with no λ_max starts far higher, so its grid spans at least this much more.
 SMOOTH_RATIO = 1e-4
 _MOST_RUNGS = 80
+#: Where the loss has no minimum, a budget grows until it leaves this share of it, as in glmnet.
+_SATURATED = 1e-3
 
 
 class Grid(NamedTuple):
@@ -122,20 +124,24 @@ def _budgets(program: Program, index: int, points: int) -> Array:
     """From the least feasible budget to where it stops binding, evenly along the solution's way."""
     ladder = Ladder(budget_as_price(program, index))
     top = ladder.top()
-    thetas = [top.theta]
+    thetas, losses = [top.theta], [ladder.loss(top.theta)]
     try:
         free = ladder.solver.one(0.0)
     except (Unbounded, NotConverged):
         free = None
-    size = max(abs(ladder.loss(top.theta)), 0.0 if free is None else abs(ladder.loss(free)))
+    size = max(abs(losses[0]), 0.0 if free is None else abs(ladder.loss(free)))
     for weight in top.value / 3.0 ** np.arange(1, _MOST_RUNGS):
-        if free is None and weight < TALL_RATIO * top.value:
-            break
         try:
             thetas.append(ladder.solver.one(weight))
         except NotConverged:
             break
-        if free is not None and ladder.loss(thetas[-1]) - ladder.loss(free) <= 1e-11 * size:
+        losses.append(ladder.loss(thetas[-1]))
+        if free is not None and losses[-1] - ladder.loss(free) <= 1e-11 * size:
+            break
+        has_levelled = (
+            weight < TALL_RATIO * top.value and losses[-2] - losses[-1] < TALL_RATIO * size
+        )
+        if free is None and (has_levelled or 0 <= losses[-1] < _SATURATED * size):
             break
     spends = [ladder.penalty(theta) for theta in thetas]
     if not any(block.on_rows for block in program.blocks if block.constraint == index):
@@ -145,5 +151,7 @@ def _budgets(program: Program, index: int, points: int) -> Array:
         # Stop a little past it, since a loss that is all but zero is the hardest to prove.
         heading = spends[-1] + (spends[-1] - spends[-2])
         spends[-1] = max(spends[-1], min(ladder.penalty(free), heading))
-    travelled = np.cumsum([0, *np.abs(np.diff(thetas, axis=0)).sum(axis=1)])
+    # Coefficients can run far for little gain, so the fall in the loss counts as much as they do.
+    moves, falls = np.abs(np.diff(thetas, axis=0)).sum(axis=1), np.abs(np.diff(losses))
+    travelled = np.cumsum([0, *(divide(moves, moves.sum()) + divide(falls, falls.sum()))])
     return np.unique(np.interp(np.linspace(0, travelled[-1], points), travelled, spends))

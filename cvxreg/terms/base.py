@@ -74,6 +74,14 @@ class Term:
         for name, held in vars(self).items():
             if name in self.ranges:
                 held = as_scalar(held, f"{name} of {type(self).__name__}")
+            parts = held.values() if isinstance(held, Mapping) else held
+            if isinstance(held, Mapping | list | tuple) and any(
+                isinstance(p, Symbolic) for p in parts
+            ):
+                raise ModelError(
+                    f"A Param must be the whole of {name} in {type(self).__name__}. "
+                    "Give its columns a term of their own, with on=."
+                )
             # A private copy: changing a list afterwards must not change the problem.
             vars(self)[name] = copy.deepcopy(held)
         self.check()

@@ -12,7 +12,7 @@ from cvxreg.errors import Infeasible, ModelError
 from cvxreg.params import Scalar, Symbolic
 from cvxreg.terms.algebra import Budget
 from cvxreg.terms.base import Range
-from cvxreg.terms.columns import Columns, Operand, as_matrix, differences, numeric
+from cvxreg.terms.columns import Columns, Operand, lost_baseline, numeric
 from cvxreg.terms.kinds import Constraint
 from cvxreg.terms.penalties import L1
 
@@ -102,7 +102,7 @@ class Box(_Interval):
         def side(given: Any, absent: float) -> Any:
             if isinstance(given, Symbolic):
                 return given
-            return columns.per_column(given, positions, absent, "bounds of Box")
+            return columns.per_column(self, given, absent, "bounds of Box")
 
         bound = self.replace(lower=side(self.lower, -np.inf), upper=side(self.upper, np.inf))
         if (crossed := _first_crossed(bound)) is not None:
@@ -139,7 +139,9 @@ class SumTo(_Interval):
         return self.value, self.value
 
     def bind(self, columns: Columns) -> tuple[Self, Operand]:
-        positions = columns.chosen(self)
+        positions, found = columns.chosen(self), columns.whole_factor(self)
+        if found and found[1].baseline is not None:
+            raise lost_baseline(self, found[0])
         return self, Operand(positions, matrix=sparse.csr_array(np.ones((1, len(positions)))))
 
 
@@ -163,9 +165,8 @@ class Monotone(_Interval):
         return f"diff(b) {text} 0", rf"\Delta b {latex} 0"
 
     def bind(self, columns: Columns) -> tuple[Self, Operand]:
-        positions = columns.chosen(self)
-        steps = differences(len(positions), 1)
-        return self, Operand(positions, matrix=steps if self.increasing else -steps)
+        steps = columns.steps(self, 1)
+        return self, steps if self.increasing else steps._replace(matrix=-steps.matrix)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -191,8 +192,7 @@ class Linear(_Interval):
         return self.lower, self.upper
 
     def bind(self, columns: Columns) -> tuple[Self, Operand]:
-        positions = columns.chosen(self)
-        matrix = as_matrix(self.A, len(positions), "A of Linear")
+        positions, _, matrix = columns.mapped(self, self.A, "A of Linear")
 
         def side(given: Any, absent: float) -> Array | Symbolic:
             if isinstance(given, Symbolic):

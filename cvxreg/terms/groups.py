@@ -9,23 +9,24 @@ import numpy as np
 
 from cvxreg.arrays import Array
 from cvxreg.errors import ModelError
-from cvxreg.terms.columns import Columns
+from cvxreg.terms.columns import Columns, is_by_name
 
 
-def resolve_groups(groups: Any, columns: Columns, chosen: Array) -> tuple[Array, Array]:
+def resolve_groups(term: Any, columns: Columns) -> tuple[Array, Array]:
     """The chosen positions, group after group, and the size of each group."""
-    schema = columns.schema
+    schema, groups, chosen = columns.schema, term.groups, columns.chosen(term)
     if groups is None:
         members = list(schema.terms.values())
         if schema.encoding is None:
             raise ModelError("GroupL2 needs groups, since an array has no terms to take them from.")
     elif isinstance(groups, str) or not hasattr(groups, "__len__"):
         raise ModelError(f"The groups of GroupL2 must be labels or lists, not {groups!r}.")
-    elif isinstance(groups, Mapping):
-        members = _from_mapping(groups, schema)
+    elif is_by_name(groups):
+        members = _from_mapping(dict(groups.items()), schema)
     elif any(hasattr(entry, "__iter__") and not isinstance(entry, str) for entry in _plain(groups)):
         members = [np.unique(schema.positions(entry)) for entry in groups]
     else:
+        columns.require_undropped(term, "labels of GroupL2")
         members = _from_labels(_plain(groups), chosen, schema.width)
 
     is_chosen = np.zeros(schema.width, dtype=bool)

@@ -11,10 +11,13 @@ import numpy as np
 from cvxreg.arrays import Array, cp, divide
 from cvxreg.errors import ModelError
 from cvxreg.terms.base import Range
-from cvxreg.terms.columns import Columns, Operand, as_matrix, differences, numeric
+from cvxreg.terms.columns import Columns, Operand, numeric
 from cvxreg.terms.duality import DualBox
 from cvxreg.terms.groups import resolve_groups
 from cvxreg.terms.kinds import Penalty
+
+#: CVXPY needs a variable for each column and each distinct weight of a sorted norm.
+MOST_SORTED_PAIRS = 250_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,7 +35,7 @@ class _Weighted(_Selective):
         positions = columns.chosen(self)
         if self.weights is None:
             return Operand(positions)
-        weights = columns.per_column(self.weights, positions, 1.0, f"weights of {self.title}")
+        weights = columns.per_column(self, self.weights, 1.0, f"weights of {self.title}")
         if (weights < 0).any():
             name = columns.schema.names[positions[np.argmax(weights < 0)]]
             raise ModelError(f"The weight of {name!r} in {self.title} is negative: not convex.")
@@ -142,8 +145,7 @@ class Fused(_Selective, _SumOfMagnitudes):
             raise ModelError(f"The order of Fused must be a whole number, not {self.order!r}.")
 
     def bind(self, columns: Columns) -> tuple[Self, Operand]:
-        positions = columns.chosen(self)
-        return self, Operand(positions, matrix=differences(len(positions), self.order))
+        return self, columns.steps(self, self.order)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -162,9 +164,7 @@ class GeneralizedL1(_Selective, _SumOfMagnitudes):
     notation = ("‖Db‖₁", r"\lVert Db\rVert_1")
 
     def bind(self, columns: Columns) -> tuple[Self, Operand]:
-        positions = columns.chosen(self)
-        matrix = as_matrix(self.D, len(positions), "D of GeneralizedL1")
-        return self, Operand(positions, matrix=matrix)
+        return self, columns.mapped(self, self.D, "D of GeneralizedL1")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -185,7 +185,7 @@ class GroupL2(_Selective):
     notation = ("Σ √size·‖b_g‖₂", r"\textstyle\sum_g\sqrt{p_g}\,\lVert b_g\rVert_2")
 
     def bind(self, columns: Columns) -> tuple[Self, Operand]:
-        positions, sizes = resolve_groups(self.groups, columns, columns.chosen(self))
+        positions, sizes = resolve_groups(self, columns)
         bound = self.replace(_starts=np.cumsum(sizes) - sizes)
         return bound, Operand(positions, np.repeat(np.sqrt(sizes), sizes))
 
@@ -239,6 +239,11 @@ class Slope(_Selective):
         return self.replace(weights=weights), Operand(positions)
 
     def expression(self, z: Any) -> Any:
+        if z.size * len(np.unique(self.weights)) > MOST_SORTED_PAIRS:
+            raise ModelError(
+                f"Slope on {z.size:,} columns is too large for CVXPY, whose model grows with their "
+                "square. The proximal engine takes it under a smooth loss, with no other term."
+            )
         return cp.dotsort(cp.abs(z), self.weights)
 
     def sorted_weights(self, size: int) -> Array:

@@ -146,3 +146,11 @@ def test_at_solves_between_grid_points_on_the_data_as_it_was():
     path = problem.path(own, y, lam=[1.0, 0.01])
     own[:] = 0
     assert path.at(0.2).objective == pytest.approx(optimum(problem, X, y, lam=0.2))
+
+
+def test_a_budget_on_separable_data_covers_the_fall_in_the_loss():
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(100, 6)) * np.geomspace(0.01, 100, 6)
+    labels = Z @ (1 / Z.std(axis=0)) > 0
+    losses = cr.Problem(cr.Logistic(), [cr.L1() <= cr.t]).path(Z, labels, points=30).objectives
+    assert losses[-1] < 2e-3 * losses[0] and np.abs(np.diff(losses)).max() < 0.2 * losses[0]

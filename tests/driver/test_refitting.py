@@ -44,3 +44,11 @@ def test_another_formula_is_refused(formula, named):
 def test_a_frame_without_a_column_names_it():
     with pytest.raises(cr.DataError, match="'z'"):
         PROBLEM.solve("y ~ x + z", FRAME).refit(FRAME[["x"]], FRAME.y)
+
+
+def test_a_column_that_was_set_aside_stays_aside():
+    frame = FRAME.assign(site=np.arange(300) % 7)
+    fit = (
+        cr.Problem(cr.Squared() + cr.lam * cr.L1()).cv("y ~ .", frame, groups="site", folds=3).best
+    )
+    assert fit.refit("y ~ .", frame).names == ("x", "z", "exposure")

@@ -28,7 +28,7 @@ _ROUNDING, _LEAST_ROUNDING = 2e-14, 3e-16
 _SLACK = 1e-11
 #: It holds dense factors of the variables that no kink of their own holds.
 _MOST_FREE = 4000
-_MOST_FREE_WHEN_FAST = 300
+_MOST_FREE_WHEN_FAST, _MOST_FREE_IN_DENSE_SWEEP = 300, 600
 
 
 class ActiveSet(Ranging):
@@ -47,7 +47,9 @@ class ActiveSet(Ranging):
     @classmethod
     def is_outrun(cls, program: Program) -> str | None:
         height = max((block.operator.shape[0] for block in program.losses), default=0)
-        if max(_unheld(program), min(height, program.width) / 3) > _MOST_FREE_WHEN_FAST:
+        is_dense_sweep = program.parameter and not any(b.operator.is_sparse for b in program.losses)
+        most = _MOST_FREE_IN_DENSE_SWEEP if is_dense_sweep else _MOST_FREE_WHEN_FAST
+        if _unheld(program) > most or min(height, program.width) > 3 * _MOST_FREE_WHEN_FAST:
             return "CVXPY's sparse factors are faster with this many coefficients"
         return shapes.wants_sparse_factors(program)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cvxreg.arrays import Array, dense
+from cvxreg.arrays import Array
 from cvxreg.engines import screening, shapes
 from cvxreg.engines.base import Engine, Settings
 from cvxreg.engines.proximal.minimiser import Minimiser
@@ -15,6 +15,7 @@ from cvxreg.engines.smooth import Loss, total
 from cvxreg.program import Block, Points, Program, Selection
 
 _MOST_ROUNDS = 300
+_MOST_UNEQUAL = 16
 
 
 class Proximal(Engine):
@@ -32,13 +33,18 @@ class Proximal(Engine):
                 block.function.term.sorted_weights and isinstance(block.operator, Selection)
             ):
                 return f"it takes one sorted L1 or largest-value norm alone, not {block.label}"
-        return shapes.too_sparse(fixed)
+        return None
 
     @classmethod
     def is_outrun(cls, program: Program) -> str | None:
-        if np.count_nonzero(_weights(program.at(1.0)) == 0) > program.samples:
-            return "CVXPY is faster where a norm lets more coefficients go free than there are rows"
-        return None if _others(program) else "descent is faster with no penalty"
+        if not (others := _others(program)):
+            return "descent is faster with no penalty"
+        weights, scales = _weights(program.at(1.0)), others[0].reach[others[0].reach > 0]
+        is_unequal = scales.max(initial=0) > _MOST_UNEQUAL * scales.min(initial=np.inf)
+        unweighted = np.count_nonzero(weights == 0)
+        if len(np.unique(weights)) == 2 and unweighted > (0 if is_unequal else program.samples):
+            return "CVXPY is faster for this norm where columns are unequal, or outnumber the rows"
+        return None
 
     def __init__(self, program: Program, settings: Settings) -> None:
         super().__init__(program, settings)
@@ -49,7 +55,9 @@ class Proximal(Engine):
         self._order = moving[np.argsort(scales[moving] == 0, kind="stable")]
         self._count = np.count_nonzero(scales := scales[self._order])
         self._scales = np.where(scales > 0, scales, min(scales[: self._count], default=1.0))
-        self._columns = dense(program.losses[0].operator.entries)[:, self._order] / self._scales
+        self._columns = program.losses[0].operator.entries[:, self._order] * (1 / self._scales)
+        if program.losses[0].operator.is_sparse:
+            self._columns = self._columns.tocsc()
         self._x = np.zeros(len(moving))
 
     def trace(self, values: Array) -> Iterator[Points]:

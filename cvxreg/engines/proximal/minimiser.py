@@ -10,12 +10,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cvxreg.arrays import Array
+from cvxreg.arrays import Array, dense
 from cvxreg.engines.newton import newton_step
 from cvxreg.engines.proximal.sorted_norm import Face, SortedNorm
 from cvxreg.engines.smooth import Loss, total
 
 _GRADIENT_STEPS, _NEWTON_STEPS = 15, 10
+#: A step along a flat direction multiplies the levels by this at most.
+_FURTHEST = 1e3
 _LENGTHS = 0.25 ** np.arange(1, 20)
 
 
@@ -29,15 +31,20 @@ class Minimiser:
         self.steps = 0
         #: The subgradients of the losses. After a Newton step they balance the free columns.
         self.duals = loss.derivatives(columns @ x)[0]
-        self._stiffness = 0.0
+        self._stiffness, self._is_settled = 0.0, False
 
     def objective(self, x: Array) -> float:
         return self.loss.rows(self.columns @ x).sum() + self.norm.value(x) - self._least
 
     def improve(self) -> bool:
         """True if x is then the minimum on its face."""
-        self._descend()
-        return any(self._newton() for _ in range(_NEWTON_STEPS))
+        if self._is_settled:
+            pull = -total(self.loss.derivatives(self.columns @ self.x)[0]) @ self.columns
+            self.x = self.norm.split(self.x, pull)
+        else:
+            self._descend()
+        self._is_settled = any(self._newton() for _ in range(_NEWTON_STEPS))
+        return self._is_settled
 
     def _descend(self) -> None:
         """Accelerated proximal gradient steps, with a length found by backtracking."""
@@ -63,7 +70,7 @@ class Minimiser:
         """A first guess at the stiffness, which is never zero."""
         change, curvatures = self.columns @ direction, total(self.loss.derivatives(fitted)[1])
         guess = np.sum(curvatures * change**2) / (direction @ direction + 1e-300)
-        return guess or 1e-9 * np.abs(self.columns).max(initial=1e-50) ** 2
+        return guess or 1e-12 * (abs(self.columns).sum() + 1e-50) ** 2 / (self.x.size + 1) ** 2
 
     def _newton(self) -> bool:
         """One step on the face. True if no further one would help."""
@@ -74,8 +81,8 @@ class Minimiser:
         if not len(face.levels):
             return True
         rooted = design * np.sqrt(total(curvatures) + 0 * fitted)[:, None]
-        hessian, gradient = rooted.T @ rooted, total(slopes) @ design + face.slopes
-        noise = 1e-13 * (np.abs(total(slopes)) @ np.abs(design) + face.slopes)
+        hessian, gradient = dense(rooted.T @ rooted), total(slopes) @ design + face.slopes
+        noise = 1e-13 * (np.abs(total(slopes)) @ abs(design) + face.slopes)
         step, flat = newton_step(hessian, hessian.diagonal(), gradient, noise)
         here = self.objective(self.x)
         if flat is None and face.room(step) > 1 and -gradient @ step <= 1e-11 * abs(here):
@@ -98,6 +105,9 @@ def _trials(face: Face, step: Array, is_newton: bool, hessian: Array) -> Iterato
         yield from (
             face.merged(face.levels + t * step, stiffness) for t in _LENGTHS[:3] if t > room
         )
-    length = min(room * (1 + 1e-9), 1.0 if is_newton else 1 / np.abs(step).max() * 1e30)
+    longest = (
+        1.0 if is_newton else _FURTHEST * (np.abs(face.levels).max() or 1) / np.abs(step).max()
+    )
+    length = min(room * (1 + 1e-9), longest)
     for share in (1.0, *_LENGTHS):
         yield face.merged(face.levels + share * length * step, stiffness)

@@ -10,6 +10,8 @@ from cvxreg.arrays import Array, LazyModule, divide, sparse
 
 optimize = LazyModule("scipy.optimize")
 
+_PARTING = 1e-11
+
 
 def _nearest_falling(sizes: Array, weights: Array | None = None) -> Array:
     """The nearest sequence that does not increase and is not negative."""
@@ -37,6 +39,26 @@ class SortedNorm(NamedTuple):
         order, moved = np.argsort(-self._sizes(x)), x.copy()
         moved[order] = np.sign(x[order]) * _nearest_falling(np.abs(x[order]) - step * self.weights)
         return moved
+
+    def split(self, x: Array, pull: Array) -> Array:
+        """x with each cluster just parted where the pull tears it, as a short prox step would.
+
+        That step is lost to rounding if the columns differ much in size.
+        """
+        sizes, pull = self._sizes(x), pull[: len(self.weights)]
+        signs = np.sign(np.where(sizes > 0, x[: len(sizes)], pull))
+        order, parted = np.lexsort((-signs * pull, -sizes)), x.copy()
+        excess, least = (signs * pull)[order] - self.weights, sizes[sizes > 0].min(initial=1.0)
+        for ranks in np.split(np.arange(len(order)), np.flatnonzero(np.diff(sizes[order])) + 1):
+            members = order[ranks]
+            level = sizes[members].max(initial=0)
+            if level and len(ranks) == 1:
+                continue
+            tears = _nearest_falling(excess[ranks] - (excess[ranks].mean() if level else 0))
+            if tears.max(initial=0) > 1e-10 * self.weights.max(initial=0):
+                shifts = _PARTING * (level or least) * tears / tears.max()
+                parted[members] = signs[members] * (level + shifts)
+        return parted
 
     def face(self, x: Array) -> Face:
         sizes = self._sizes(x)
