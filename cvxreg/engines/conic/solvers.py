@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import io
+import os
+import signal
 import sys
 import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -81,6 +83,16 @@ class _Muffled(io.TextIOBase):
         return len(text) if threading.get_ident() == self.thread else self.stream.write(text)
 
 
+@contextlib.contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """SCS forgets a Ctrl-C that comes while it factorises, so hold it until the solve ends."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def solve(problem: Any, solver: str, options: dict[str, Any], warm: bool) -> Outcome:
     """Solve without warnings or printing, and leave the values in the problem's variables."""
     with LOCK, warnings.catch_warnings():
@@ -99,6 +111,8 @@ def solve(problem: Any, solver: str, options: dict[str, Any], warm: bool) -> Out
             if solver in ("osqp", "scs"):
                 stack.enter_context(LOCK)
                 stack.enter_context(contextlib.redirect_stdout(_Muffled()))
+            if solver == "scs" and os.name == "posix":
+                stack.enter_context(_ctrl_c_deferred())
             raw = chain.solve_via_data(problem, data, warm, False, dict(options))
     except cp.SolverError:
         return Outcome("solver_error")
