@@ -101,12 +101,16 @@ def _response(rng, Z, loss, quirks):
     y = np.round(y) if "ties" in quirks else y
     if "outlier" in quirks:
         y[-1] = rng.choice([-1e9, 1e6, 1e9])
+    if "flat" in quirks:
+        y[:-1] = 2 + 1e-5 * (y[:-1] - 2)
     return y
 
 
 def draw(seed):
     rng = np.random.default_rng(seed)
     quirks = {str(quirk) for quirk in rng.choice(QUIRKS, rng.integers(0, 4), replace=False)}
+    # A response that barely varies is awkward only beside an outlier.
+    quirks |= {"flat"} if "outlier" in quirks and seed % 4 == 3 else set()
     loss = _pick(rng, LOSSES, ["squared", "absolute"])
     loss = str(rng.choice(ROBUST)) if "outlier" in quirks else loss
     degree = LOSSES[loss][0]

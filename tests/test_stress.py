@@ -41,6 +41,8 @@ KINDS = {
     "a ridge so light that rounding outweighs it": 74054,
     "tied coefficients that are only what is left of zeros": 76114,
     "a free variable's pull, beside groups": 4356,
+    "an outlier under a Huber loss that bends far beyond the noise": 101879,
+    "the flat inside of a tube is not its tail": 203119,
 }
 
 

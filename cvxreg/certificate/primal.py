@@ -8,7 +8,7 @@ import numpy as np
 
 from cvxreg.arrays import Array, divide, support
 from cvxreg.program import Block, Entrywise, Program
-from cvxreg.program.outliers import GROSS, has_linear_tails
+from cvxreg.program.outliers import GROSS, gross_from
 
 #: Residuals this small, in typical residuals, are rounding once multiplied by the tolerance.
 RESOLUTION = 1e-7
@@ -48,13 +48,11 @@ class Primal:
     @cached_property
     def damping(self) -> dict[int, Array]:
         """Row factors that stop a gross outlier under a robust loss from swamping the objective."""
-        reach = GROSS * self.program.unit
+        least = GROSS * self.program.unit
         return {
             i: reach / np.maximum(np.abs(block.target), reach)
             for i, block in self.program.coupled.items()
-            if block.target is not None
-            and max(block.target.max(), -block.target.min()) > reach
-            and has_linear_tails(block, reach)
+            if block.on_rows and (reach := gross_from(block, block.target, least))
         }
 
     def size(self, damped: bool = False) -> Array:

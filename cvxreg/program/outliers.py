@@ -14,17 +14,29 @@ from cvxreg.program.blocks import Block, Program
 GROSS = 1e3
 
 
-def has_linear_tails(block: Block, reach: float) -> bool:
-    """Whether a loss of the residual is straight on both sides, from ``reach`` outwards."""
-    if not (block.function.is_entrywise and block.function.mirrored):
-        return False
-    ones = np.ones((1, block.operator.shape[0]))
-    with np.errstate(all="ignore"):
-        for side in (reach * ones, -reach * ones):
-            near, middle, far = (block.function.values(k * side).sum(axis=1) for k in (1, 2, 30))
-            if not np.all(np.abs(28 * near + far - 29 * middle) <= 1e-12 * np.abs(far)):
-                return False
-    return True
+def gross_from(block: Block, residuals: Array, reach: float) -> float | None:
+    """The distance, from ``reach`` up, past which residuals are in the loss's straight tails.
+
+    None if no residual is that far. Huber's tails may start far beyond the typical residual.
+    """
+    function = block.function
+    if not (function.is_entrywise and function.mirrored) or function.is_quadratic:
+        return None
+    furthest = max(residuals.max(), -residuals.min())
+    while reach < furthest:
+        if all(_is_straight(block, side * reach / 2, side * 30 * furthest) for side in (1, -1)):
+            return reach
+        reach *= 100
+    return None
+
+
+@np.errstate(all="ignore")
+def _is_straight(block: Block, near: float, far: float) -> bool:
+    """A convex loss is straight between two points if it starts with the slope of their chord."""
+    places = np.outer([near, 2 * near, far], np.ones(block.operator.shape[0]))
+    start, beside, end = block.function.values(places).sum(axis=1)
+    chord = (end - start) / (far - near)
+    return bool(abs((beside - start) / near - chord) <= 1e-10 * abs(chord) < np.inf)
 
 
 class Clipped(NamedTuple):
@@ -59,14 +71,21 @@ class Clipped(NamedTuple):
 
 def clipped(program: Program, units: float, centre: Array | None = None) -> Clipped:
     """Pull in the rows of a fixed program that are over ``units`` from the fit at ``centre``."""
-    reach, blocks, sides = units * program.unit, list(program.blocks), {}
-    for i, block in enumerate(blocks):
-        if block.target is None or block.constraint is not None:
-            continue
-        fitted = 0.0 if centre is None else block.operator.apply(centre)
-        target = np.clip(block.target, fitted - reach, fitted + reach)
-        if (target != block.target).any() and has_linear_tails(block, reach / 2):
-            blocks[i], sides[i] = replace(block, target=target), np.sign(block.target - target)
-    return Clipped(
-        replace(program, blocks=tuple(blocks)) if sides else program, program, reach, sides
+    losses = {
+        i: (block, np.zeros(1) if centre is None else block.operator.apply(centre))
+        for i, block in enumerate(program.blocks)
+        if block.on_rows and block.constraint is None
+    }
+    least = units * program.unit
+    reaches = {i: gross_from(b, b.target - fitted, least) for i, (b, fitted) in losses.items()}
+    reach, blocks, sides = (
+        max(filter(None, reaches.values()), default=least),
+        list(program.blocks),
+        {},
     )
+    for i, (block, fitted) in losses.items():
+        if reaches[i]:
+            target = np.clip(block.target, fitted - reach, fitted + reach)
+            blocks[i], sides[i] = replace(block, target=target), np.sign(block.target - target)
+    tamed = replace(program, blocks=tuple(blocks)) if sides else program
+    return Clipped(tamed, program, reach, sides)

@@ -79,6 +79,7 @@ class Conic(Engine):
         fixed = self.program.at(value)
         while True:
             tamed = clipped(fixed, self._reach, self.settings.attempt)
+            self._reach = tamed.reach / fixed.unit
             formulation, outcome = self._solve(value, tamed.program)
             self.status = outcome.status
             if not outcome.has_point or not np.isfinite(theta := formulation.theta()).all():
@@ -86,7 +87,7 @@ class Conic(Engine):
                 return Points.failed(value, fixed.width)
             if tamed.is_faithful(theta):
                 break
-            self._reach, self._formulation = self._reach * 100, None
+            self._reach, self._formulation = 100 * self._reach, None
 
         prices, duals = formulation.prices(), formulation.duals()
         notes: dict[str, Any] = formulation.forces()
