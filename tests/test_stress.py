@@ -43,6 +43,7 @@ KINDS = {
     "a free variable's pull, beside groups": 4356,
     "an outlier under a Huber loss that bends far beyond the noise": 101879,
     "the flat inside of a tube is not its tail": 203119,
+    "a solver's bound holds only near a close fit with few rows": 302859,
 }
 
 

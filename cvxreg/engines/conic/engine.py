@@ -169,4 +169,10 @@ class Conic(Engine):
             problem = cp.Problem(formulation.problem.objective, formulation.problem.constraints)
             options = dict(solvers.PROFILES["clarabel"].options)
             outcome = solvers.solve(problem, "clarabel", options, warm=False)
-        return -np.inf if outcome.bound is None else outcome.bound * formulation.size
+        if outcome.bound is None:
+            return -np.inf
+        # A frame shrinks around a close fit, but with few rows the optimum can be far from it.
+        frame, program = formulation.frame, self.program
+        is_wide = program.losses and program.width >= program.samples
+        distance = max(program.unit / frame.spread.max() - 1, 0.0) if is_wide else 0.0
+        return (outcome.bound - distance * outcome.tilt) * formulation.size

@@ -67,6 +67,8 @@ class Outcome(NamedTuple):
     iterations: int = 0
     #: A lower bound on the optimum, where the solver shows its working.
     bound: float | None = None
+    #: How much lower the bound is for each unit, past the first, that the optimum is away.
+    tilt: float = 0.0
 
     @property
     def has_point(self) -> bool:
@@ -127,7 +129,8 @@ def solve(problem: Any, solver: str, options: dict[str, Any], warm: bool) -> Out
         if solver not in ("clarabel", "scs"):
             return outcome
         x, y = (raw["x"], raw["y"]) if solver == "scs" else (np.array(raw.x), np.array(raw.z))
-        return outcome._replace(bound=solution.opt_val - _cone_gap(data, x, y))
+        gap, tilt = _cone_gap(data, x, y)
+        return outcome._replace(bound=solution.opt_val - gap, tilt=tilt)
 
 
 def _was_interrupted(solver: str, raw: Any) -> bool:
@@ -137,8 +140,8 @@ def _was_interrupted(solver: str, raw: Any) -> bool:
     return solver == "osqp" and "interrupted" in raw.info.status
 
 
-def _cone_gap(data: Mapping[str, Any], x: Any, y: Any) -> float:
-    """The duality gap of the cone program, plus what the dual's residual could hide."""
+def _cone_gap(data: Mapping[str, Any], x: Any, y: Any) -> tuple[float, float]:
+    """The duality gap of the cone program, plus what the dual's residual could hide; and its sum."""
     gradient = data["c"] + (data["P"] @ x if "P" in data else 0.0)
-    residual = gradient + data["A"].T @ y
-    return max(gradient @ x + data["b"] @ y, 0.0) + np.abs(residual) @ (np.abs(x) + 1)
+    residual = np.abs(gradient + data["A"].T @ y)
+    return max(gradient @ x + data["b"] @ y, 0.0) + residual @ (np.abs(x) + 1), residual.sum()
