@@ -141,7 +141,7 @@ def _was_interrupted(solver: str, raw: Any) -> bool:
 
 
 def _cone_gap(data: Mapping[str, Any], x: Any, y: Any) -> tuple[float, float]:
-    """The duality gap of the cone program, plus what the dual's residual could hide; and its sum."""
+    """The duality gap plus what the dual's residual could hide, and the size of that residual."""
     gradient = data["c"] + (data["P"] @ x if "P" in data else 0.0)
     residual = np.abs(gradient + data["A"].T @ y)
     return max(gradient @ x + data["b"] @ y, 0.0) + residual @ (np.abs(x) + 1), residual.sum()
