@@ -164,7 +164,8 @@ class Entrywise(Atom):
         if self._takes_any_slope:
             return np.full((len(u), 1), np.inf)
         lower, upper = (side * (1 + overshoot) for side in self.slopes)
-        return np.minimum(u - lower, upper - u)
+        room = u - lower
+        return np.minimum(room, upper - u, out=room)
 
     def gaps(self, z: Array, u: Array, z_error: Any, u_error: Any) -> Array:
         # The gap is convex in z and in u, so the worst errors are at the ends.
@@ -191,6 +192,8 @@ def interval_gauge(u: Array, error: Any, lower: Any, upper: Any) -> Array:
     """The gauge of u ± error in a box. It is infinite where shrinking cannot help."""
     gauge = np.zeros(len(u))
     for reach, side in ((u + error, upper), (error - u, -lower)):
+        if np.ndim(side) == 0:
+            reach = np.fmax.reduce(reach, axis=1, keepdims=True, initial=-np.inf)
         with np.errstate(divide="ignore", invalid="ignore"):
             if np.min(side, initial=0.0) < 0:
                 reach, side = np.where(side < 0, reach > side, reach), np.maximum(side, 0)

@@ -82,12 +82,9 @@ class Piecewise(Entrywise):
 
     @property
     def is_definite(self) -> bool:
-        lower, upper = self.unit_slopes
-        is_centred = all(
-            np.all((box.knot == 0) | (base != 0))
-            for box, base in zip(self.pieces, self.bases, strict=True)
-        )
-        return is_centred and not self._has_affine_part and bool(np.all((lower < 0) & (upper > 0)))
+        falls = sum((box.knot == 0) & (box.lower < 0) for box in self.pieces)
+        rises = sum((box.knot == 0) & (box.upper > 0) for box in self.pieces)
+        return not self._has_affine_part and bool(np.all(falls) and np.all(rises))
 
     def values(self, z: Array) -> Array:
         if self.is_quadratic:

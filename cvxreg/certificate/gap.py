@@ -239,8 +239,7 @@ def room_of(dual: Dual, index: int, overshoot: float) -> Array:
     block = dual.program.blocks[index]
     if block.atom.is_constraint:  # a multiplier near zero says nothing of how far it may move
         largest = np.maximum(largest, dual.loss_gradient / block.operator.column_norms.max())
-    room = block.atom.room(u, overshoot)
-    return np.broadcast_to(np.maximum(np.minimum(room, largest), 0), u.shape)
+    return np.broadcast_to(np.clip(block.atom.room(u, overshoot), 0, largest), u.shape)
 
 
 class _Fixed(dict[int, Array]):

@@ -42,7 +42,7 @@ class _Penalty(NamedTuple):
         v *= 1 / self.scales
         if self.groups:
             return self.groups.dual_norms(v)
-        return np.maximum(v.max(axis=-1), -v.min(axis=-1))
+        return np.abs(v, out=v).max(axis=-1)
 
 
 class LassoBound(NamedTuple):

@@ -16,7 +16,8 @@ from cvxreg.atoms import Interval, Norm
 from cvxreg.certificate.dual import Dual
 from cvxreg.certificate.gap import OVERSHOOT, room_of, weak_variables
 from cvxreg.operators.least_norm import least_norm
-from cvxreg.tolerances import NEGLIGIBLE, NOISE
+from cvxreg.program.outliers import GROSS
+from cvxreg.tolerances import DEFAULT_TOL, NEGLIGIBLE, NOISE
 
 
 def repaired(dual: Dual, on_support: bool, may_leave_zero: bool, ignored: Any) -> Dual | None:
@@ -60,10 +61,12 @@ def _misses(dual: Dual, on_support: bool, ignored: Any, inward: float) -> tuple[
     own = own._replace(left=own.left * inward, right=own.right * inward)
     least, most = (np.ravel(side) for side in own.slopes())
     matters = (least == 0) | (most == 0)
-    # A ridge takes any v at a small cost, unless it is itself slight.
+    # A ridge takes a miss at the cost of its square, which is mostly less than a repair's.
     is_unridged = np.isfinite(least) | np.isfinite(most) | (np.ravel(own.ridge) == 0)
-    is_exact = weak_variables(dual)[0] | (on_support & is_unridged)
     lowest, highest = (np.ravel(side) for side in own.subgradients(dual.primal.theta[0]))
+    affordable = DEFAULT_TOL * np.ravel(own.ridge) * dual.primal.size(damped=True)
+    is_dear = (((v - np.clip(v, lowest, highest)) ** 2 > affordable) & ~is_unridged).any()
+    is_exact = weak_variables(dual)[0] | (on_support & (is_unridged | is_dear))
     least, most = np.where(is_exact, lowest, least), np.where(is_exact, highest, most)
     matters = matters | is_exact
     miss = v - np.clip(v, least, most)
@@ -77,7 +80,7 @@ def _moved(
     """The weighted subgradients, moved as little as their room allows so that the misses vanish.
 
     An entry at zero may have room on one side only. With ``may_leave_zero`` it is given a little,
-    which only the row of a huge cell will use.
+    which only the row of a huge cell will use: the less, the more its operand makes it cost.
     """
     blocks = dual.program.coupled
     parts = {i: block.operator.columns(tight) for i, block in blocks.items()}
@@ -93,7 +96,11 @@ def _moved(
             continue
         room = np.maximum(block.atom.room(dual.u[i], overshoot / 10)[0], 0)
         if may_leave_zero and block.on_rows:
-            room = np.where(u[i] == 0, np.maximum(room, OVERSHOOT * np.abs(dual.u[i]).max()), room)
+            slopes, distances = np.abs(dual.u[i][0]), np.abs(dual.primal.operands[i][0])
+            little = (
+                OVERSHOOT * slopes.max() / np.maximum(distances / (GROSS * dual.program.unit), 1)
+            )
+            room = np.where(slopes <= little, np.maximum(room, little), room)
         limit = divide(force, np.ravel(abs(parts[i]).sum(axis=1)))
         rooms[i] = (
             np.minimum(np.max(block.weight) * room, limit) if np.any(block.weight) else 0 * limit

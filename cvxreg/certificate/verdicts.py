@@ -20,7 +20,7 @@ from cvxreg.tolerances import DEFAULT_TOL, GROSS_BREACH, PERFECT_FIT
 
 #: Whether each repair in turn mends the whole support and not only the free variables, and
 #: whether it may move duals off zero.
-_REPAIRS = ((False, True), (True, False), (False, False), (True, True), (False, False))
+_REPAIRS = ((False, True), (True, True), (False, False), (True, False), (False, False))
 
 
 class Verdicts(NamedTuple):

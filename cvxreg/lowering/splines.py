@@ -69,6 +69,11 @@ class Spline(NamedTuple):
             found = [q / self.c, self.a / q]
         return [np.where((self.starts < z) & (z < self.ends), z + 0.0, np.inf) for z in found]
 
+    def slopes_at(self, z: Array) -> Array:
+        """Each piece's slope at its own z. One that cancels is zero, so that a flat stays flat."""
+        slopes = self.b + times(2 * self.c, z)
+        return np.where(np.abs(slopes) > FEW_ROUNDINGS * np.abs(self.b), slopes, 0.0)
+
     def inner_points(self) -> Array:
         starts, ends = self.starts, self.ends
         first = np.where(ends < np.inf, ends - np.abs(ends) - 1, 0.0)
@@ -142,7 +147,7 @@ def piecewise_of(formula: Node) -> tuple[Piecewise, Any]:
     """
     f = spline_of(formula)
     is_real = f.starts < np.inf
-    first, last = f.b + times(2 * f.c, f.starts), f.b + times(2 * f.c, f.ends)
+    first, last = f.slopes_at(f.starts), f.slopes_at(f.ends)
     linear = within(0.0, first[0], np.where(is_real, last, -np.inf).max(axis=0))
     sizes = np.abs(f.b) + np.abs(times(2 * f.c, f.starts))
     is_jump = is_real[1:] & (first[1:] - last[:-1] > FEW_ROUNDINGS * (sizes[1:] + np.abs(f.b[:-1])))

@@ -46,7 +46,9 @@ class SignedCells(NamedTuple):
         # Cells that ask for both signs, or that are in a row with no flat side, hold θ at zero.
         signs = np.sign(cells) * sides[:, None]
         is_signed = np.abs(signs.sum(axis=0)) == np.count_nonzero(cells, axis=0)
-        is_signed &= cells.any(axis=0)
+        # So does a cell that asks for a sign that the bounds forbid.
+        lower, upper = program.bounds_only.full(program.width).take(columns)[3:]
+        is_signed &= cells.any(axis=0) & np.where(signs.sum(axis=0) > 0, upper > 0, lower < 0)
         if not is_signed.any():
             return None
         columns, cells, signs = columns[is_signed], cells[:, is_signed], signs[:, is_signed]

@@ -16,7 +16,6 @@ from cvxreg.arrays import Array, slices, sparse, support
 from cvxreg.data import Design
 from cvxreg.errors import DataError
 from cvxreg.operators import Subset
-from cvxreg.operators.dependence import typical_entries
 
 #: Sizes beyond this, or below its inverse, would overflow when squared twice.
 LARGEST = 1e75
@@ -80,18 +79,18 @@ def centres_for(design: Design) -> Array:
 def _robust_centres(design: Design) -> Array:
     """A typical entry in place of any mean that a few huge cells have carried far from the rest.
 
-    Subtracting such a mean would round the other entries away.
+    Subtracting such a mean would round the other entries away. So too in a column that is mostly
+    one value, which then becomes exactly zero there, as in a sparse X.
     """
     centres, X = centres_for(design), design.X
     if not design.absorbs_shifts or not isinstance(X, np.ndarray):
         return centres
     sample = np.sort(X[:: 1 + len(X) // _SAMPLE_ROWS], axis=0)
-    low, middle, high = (sample[(len(sample) - 1) * k // 4] for k in (1, 2, 3))
+    last = len(sample) - 1
+    low, middle, high = sample[[last // 4, last // 2, last - last // 4]]
     # Among very few rows a quartile may itself be huge, so the nearer one gives the spread.
     spread = np.minimum(middle - low, high - middle)
     spread = np.where(spread > 0, spread, high - low)
-    is_level = np.flatnonzero((high == low) & (centres != middle))
-    spread[is_level] = typical_entries(X[:, is_level])
     return np.where(np.abs(centres - middle) > _MOST_OFF_CENTRE * spread, middle, centres)
 
 

@@ -79,3 +79,18 @@ def test_value_slope_prox_and_conjugate(name):
     gap = truth(z).sum() + supremum - u @ z
     bound = atom.gaps((z + shift)[None], u[None], 0.0, 0.0).sum()
     assert gap - 1e-5 <= bound < np.inf
+
+
+@pytest.mark.parametrize("size", [1.198941742707445e-07, 0.37, 1.0, 4.1e5])
+def test_a_function_is_definite_only_if_it_rises_on_both_sides_of_its_least_point(size):
+    def is_definite(f):
+        penalty = cr.Penalty(lambda b: size * cp.sum(f(b / size - 0.7)))
+        (summand,) = lower_term(penalty, np.full(3, size)).summands
+        return summand.atom.is_definite
+
+    assert is_definite(cp.abs)
+    assert is_definite(lambda z: cp.huber(z, 1.3))
+    assert is_definite(lambda z: cp.pos(z) ** 2 + 3 * cp.neg(z) ** 2)
+    assert not is_definite(lambda z: cp.pos(z) ** 2)
+    for width in np.linspace(0.1, 2, 20):
+        assert not is_definite(lambda z, width=width: cp.pos(cp.abs(z) - width) ** 2)
