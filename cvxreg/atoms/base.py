@@ -162,6 +162,11 @@ class Atom:
         return False
 
     @property
+    def zeros(self) -> tuple[Any, Any] | None:
+        """The sides of a box in which it is zero, if it is positive everywhere else."""
+        return (0.0, 0.0) if self.is_definite else None
+
+    @property
     def least(self) -> float:
         """Its infimum."""
         return 0.0

@@ -12,7 +12,7 @@ from cvxreg.arrays import Array, times, within
 from cvxreg.atoms.breakpoints import breakpoints, where_non_negative
 from cvxreg.atoms.entrywise import Entrywise
 from cvxreg.atoms.formula import Composition, Extreme, Node, uniform
-from cvxreg.atoms.roots import FAR, halfway, increasing_root
+from cvxreg.atoms.roots import FAR, FLOAT_BITS, halfway, increasing_root
 from cvxreg.tolerances import NEGLIGIBLE, NOISE, TINY
 
 #: Newton's estimate of a distance is tried at these multiples, before a search from scratch.
@@ -114,6 +114,27 @@ class Composite(Entrywise):
     def infima(self) -> Array:
         distinct = np.size(self.unit_values(np.zeros(1)))
         return -self.weights * np.broadcast_to(self.unit_conjugates(np.zeros(distinct)), self.count)
+
+    @cached_property
+    def zeros(self) -> tuple[Any, Any] | None:
+        if self.recession is not None or not self.is_shrinkable or self.infima.any():
+            return None
+        lower, upper = self._end_of_flat(-1), self._end_of_flat(1)
+        if np.isnan(lower).any() or np.isnan(upper).any():
+            return None
+        return uniform(np.minimum(lower, upper)), uniform(upper)
+
+    def _end_of_flat(self, sign: int) -> Array:
+        """The last z on one side of the minimum where the slope does not yet lead away from it."""
+        inner, outer = np.full(self.count, -sign * FAR), np.full(self.count, sign * FAR)
+        for _ in range(FLOAT_BITS):
+            middle = halfway(inner, outer)
+            is_past = sign * self.unit_derivatives(middle)[0] > 0
+            inner, outer = np.where(is_past, inner, middle), np.where(is_past, middle, outer)
+        # A slope that underflows marks no end. That of a power does so only beside its zero.
+        underflows = sign * self.unit_derivatives(outer)[0] < TINY
+        inner = np.where(underflows, np.where(np.abs(inner) < FAR**-0.25, 0.0, np.nan), inner)
+        return np.where(sign * outer < FAR, inner, sign * np.inf)
 
     @cached_property
     def recession(self) -> Array | None:

@@ -82,9 +82,18 @@ class Piecewise(Entrywise):
 
     @property
     def is_definite(self) -> bool:
-        falls = sum((box.knot == 0) & (box.lower < 0) for box in self.pieces)
-        rises = sum((box.knot == 0) & (box.upper > 0) for box in self.pieces)
-        return not self._has_affine_part and bool(np.all(falls) and np.all(rises))
+        return self.zeros is not None and not any(map(np.any, self.zeros))
+
+    @cached_property
+    def zeros(self) -> tuple[Any, Any] | None:
+        if self._has_affine_part:
+            return None
+        lower: Any = -np.inf
+        upper: Any = np.inf
+        for box in self.pieces:
+            lower = np.maximum(lower, np.where(box.lower < 0, box.knot, -np.inf))
+            upper = np.minimum(upper, np.where(box.upper > 0, box.knot, np.inf))
+        return lower, upper
 
     def values(self, z: Array) -> Array:
         if self.is_quadratic:

@@ -12,8 +12,10 @@ from cvxreg.tolerances import NOISE
 
 #: Stands for infinity, and can still be cubed.
 FAR = 1e100
-#: Bisection on the 64 bits of a float, with one Newton step between each two of its own.
-_MOST_STEPS = 130
+#: This many bisections by ``halfway`` leave neighbouring floats.
+FLOAT_BITS = 64
+#: With one Newton step between each two of those.
+_MOST_STEPS = 2 * (FLOAT_BITS + 1)
 #: Far up a parabola each Newton step is half the last, which is too slow to count as progress.
 _SHRINKING = 0.4
 

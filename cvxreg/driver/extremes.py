@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import Any, cast
 
 import numpy as np
 
 from cvxreg.arrays import Array
 from cvxreg.atoms import Interval
+from cvxreg.atoms.formula import uniform
 from cvxreg.driver.lambda_max import find_top
 from cvxreg.driver.solver import Solved, Solver
 from cvxreg.driver.trade_off import TradeOff
@@ -15,6 +17,7 @@ from cvxreg.errors import ModelError, NotConverged
 from cvxreg.params import substitute
 from cvxreg.program import Block, Coordinates, Program
 from cvxreg.program.pricing import budget_as_price
+from cvxreg.tolerances import BUDGET_MARGIN
 
 
 def sweep(
@@ -50,25 +53,34 @@ def _solve(program: Program, value: float, solver_for: Callable[[Program], Solve
 
 
 def restated(program: Program) -> Program:
-    """Drop an infinite budget. One of zero on norms says that their operands are zero."""
+    """Drop an infinite budget. One of zero holds each operand where its function is zero."""
     blocks, bounds = list(program.blocks), dict(program.bounds)
     for index, bound in program.bounds.items():
         spending = [block for block in blocks if block.constraint == index]
-        if bound == np.inf or (bound == 0 and all(_is_norm(program, b) for b in spending)):
+        if bound == np.inf or (bound == 0 and all(_has_zeros(program, b) for b in spending)):
             del bounds[index]
             blocks = [block for block in blocks if block.constraint != index]
-            blocks += [_held_at_zero(block) for block in spending if block.weight and not bound]
+            held = (_held_at_zero(block) for block in spending if block.weight and not bound)
+            blocks += [block for block in held if block.atom.boxes]
     return program.having(tuple(blocks), bounds)
 
 
-def _is_norm(program: Program, block: Block) -> bool:
+def _has_zeros(program: Program, block: Block) -> bool:
     """Not so the variable that stands for a cone form, which is near zero long before b is."""
     parts = (epigraph for epigraph in program.epigraphs if epigraph.is_cone_form)
-    return block.atom.is_definite and not any(part.touches(block.operator) for part in parts)
+    return bool(block.atom.zeros) and not any(part.touches(block.operator) for part in parts)
 
 
 def _held_at_zero(block: Block) -> Block:
-    zero = Interval(0.0, 0.0)
+    lower, upper = cast(tuple[Any, Any], block.atom.zeros)
+    # As with any budget, keep a little inside, so that no rounding of the result is spent.
+    below, above = (
+        BUDGET_MARGIN
+        * np.where((lower < upper) & np.isfinite(side), abs(side) + abs(block.target), 0)
+        for side in (lower, upper)
+    )
+    is_wide = upper - lower > below + above
+    zero = Interval(uniform(lower + is_wide * below), uniform(upper - is_wide * above))
     coordinates = Coordinates.of(zero, block.operator, block.target)
     return block.having(atom=zero, weight=1.0, constraint=None, coordinates=coordinates)
 

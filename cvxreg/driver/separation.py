@@ -184,6 +184,11 @@ def _separated(loss: Block, signs: Array, constraints: list[Any], columns: Any, 
             "others perfectly, so their coefficients grow without limit. Add a penalty or a "
             "budget on those columns."
         )
+    if loss.is_residual and abs(signs.sum()) == len(signs):
+        return (
+            f"{loss.label} has no minimum: it keeps falling as every fitted value "
+            f"{'rises' if signs[0] > 0 else 'falls'}. It needs a cost on that side too."
+        )
     if (signs < 0).all():
         return (
             f"{loss.label} has no minimum, since every response is zero: the fitted mean can "

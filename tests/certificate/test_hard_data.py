@@ -185,6 +185,10 @@ def test_messages_name_the_cause():
     X, y = regression(response="binary")
     with pytest.raises(cr.Unbounded, match="every response is zero"):
         cr.Problem(cr.Poisson() + 0.1 * cr.L1()).solve(X, 0 * y)
+    for sign, way in ((1, "rises"), (-1, "falls")):
+        one_sided = cr.Loss(lambda r, sign=sign: cp.logistic(sign * r))
+        with pytest.raises(cr.Unbounded, match=f"every fitted value {way}"):
+            cr.Problem(one_sided + 0.1 * cr.L1()).solve(X, X[:, 0])
     with pytest.raises(cr.Unbounded, match="separate 60 of the 60 rows"):
         cr.Problem(cr.Logistic()).solve(X, X[:, 0] > np.median(X[:, 0]))
     rare = np.arange(60) < 7
