@@ -84,6 +84,7 @@ KINDS = {
     "a column that is zero but for a huge cell": 7016110,
     "a ridge cannot afford what a huge cell's row leaves": 10003318,
     "a huge cell among three rows": 10006779,
+    "a budget that the origin meets is not infeasible": 10015853,
     "a huge cell asks for a sign that a bound forbids": 7008777,
     "a row far on its flat side cannot afford a dual": 7011208,
     "a slack budget on a perfect fit": 9002367,

@@ -78,6 +78,8 @@ def _is_infeasible(program: Program, constraints: Collection[int]) -> bool:
             return True
     if not any(block.coordinates is None or block.constraint in alone.bounds for block in blocks):
         return False
+    if not Primal(alone, alone.tightened(alone.origin[None])).violation().item():
+        return False
     if not alone.losses:
         alone = replace(alone, unit=_size_of_sides(alone) or alone.unit)
     attempts = [_attempt(alone, solver) for solver in ("clarabel", "scs")]

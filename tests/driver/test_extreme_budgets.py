@@ -1,4 +1,4 @@
-"""A budget of zero, against the linear constraints that it means."""
+"""Budgets at their extremes. One of zero is checked against the linear constraints it means."""
 
 import cvxpy as cp
 import numpy as np
@@ -56,3 +56,10 @@ def test_no_hinge_loss_is_the_hard_margin():
     cp.Problem(cp.Minimize(cp.sum_squares(b)), [margins >= 1]).solve("CLARABEL")
     fit = cr.Problem(cr.Ridge(), [cr.Hinge() <= 0]).solve(X, signs)
     assert fit.coef == pytest.approx(b.value, rel=1e-6)
+
+
+def test_a_ridge_under_an_idle_budget_in_cone_form_is_exactly_zero():
+    rng = np.random.default_rng(0)
+    worst = cr.Term(lambda m: cp.max(cp.logistic(m.r)))
+    fit = cr.Problem(cr.Ridge(), [worst <= 9]).solve(rng.normal(size=(6, 12)), rng.normal(size=6))
+    assert not fit.coef.any()
