@@ -84,6 +84,7 @@ KINDS = {
     "a column that is zero but for a huge cell": 7016110,
     "a ridge cannot afford what a huge cell's row leaves": 10003318,
     "a huge cell among three rows": 10006779,
+    "the least of a penalty is found at a feasible point": 11001698,
     "a budget that the origin meets is not infeasible": 10015853,
     "a huge cell asks for a sign that a bound forbids": 7008777,
     "a row far on its flat side cannot afford a dual": 7011208,
@@ -105,3 +106,7 @@ def test_the_answer_stands(seed):
 def test_a_row_that_follows_an_outlier_excuses_no_other():
     """That row's own rounding is above the tolerance, so a refusal is right too."""
     assert judge(8000227).outcome in ("confirmed", "refused")
+
+
+def test_an_own_variable_cannot_hide_a_miss_between_two_equations():
+    assert judge(11003248).outcome in ("confirmed", "engine gave up")

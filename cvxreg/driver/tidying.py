@@ -98,16 +98,12 @@ def _is_plain_differences(program: Program, block: Block) -> bool:
     return is_alone and is_at_zero and bool(np.all(box.lower < box.upper) and np.all(block.weight))
 
 
-def _is_equation(block: Block) -> bool:
-    return isinstance(block.atom, Interval) and bool(np.all(block.atom.lower == block.atom.upper))
-
-
 def _flattened(program: Program, block: Block, point: Array, gently: bool) -> Array:
     differences = cast(Differences, block.operator)
     largest, misses = max(point.max(), -point.min()), np.abs(differences.apply(point))
     if largest <= _ROUNDED_ZERO * program.unit:
         return np.zeros_like(point)
-    share = DEFAULT_TOL if _is_equation(block) else NOISE
+    share = DEFAULT_TOL if block.is_equation else NOISE
     near = misses <= share * max(largest, program.unit / 10) * 2**differences.order
     if not (near & (misses > 0)).any() or (gently and differences.order > 1):
         return point

@@ -49,7 +49,7 @@ def _least(swept: Program) -> float:
     if at_origin == 0 and swept.is_non_negative:
         return 0.0
     try:
-        return min(at_origin, swept.total(Solver(swept, tol=None).one(0.0)[None]).item())
+        return min(at_origin, swept.total(Solver(swept).one(0.0)[None]).item())
     except (Unbounded, NotConverged):
         raise no_grid(swept) from None
 

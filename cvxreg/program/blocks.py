@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from cvxreg.arrays import Array, support
-from cvxreg.atoms import Atom, Perspective
+from cvxreg.arrays import Array, divide, sparse, support
+from cvxreg.atoms import Atom, Interval, Perspective
 from cvxreg.operators import Operator
 from cvxreg.operators.contrasts import Contrasts
 from cvxreg.params import Symbolic, substitute
@@ -73,6 +73,11 @@ class Block:
     @property
     def is_non_negative(self) -> bool:
         return self.atom.least >= 0
+
+    @property
+    def is_equation(self) -> bool:
+        atom = self.atom
+        return isinstance(atom, Interval) and bool(np.all(atom.lower == atom.upper))
 
     def at(self, values: Mapping[str, Any]) -> Block:
         weight = substitute(self.weight, values)
@@ -272,8 +277,24 @@ class Program:
     def least_sizes(self, block: Block, theta: Array) -> Array:
         """An own variable that is zero says nothing of the size of what it stands for.
 
-        Its row then counts as large as its least entry makes it. Its own scale is only a guess.
+        Its row then counts as large as its least entry makes it, since its own scale is only a
+        guess. But an equation passes a miss on to the others that share its own variables, and so
+        counts no larger than they allow.
         """
+        least = self._by_least_entry(block, theta)
+        if block.coordinates or not (block.is_equation and least.any()):
+            return least
+        own = np.flatnonzero(self.is_own)
+        reach = np.full((len(theta), len(own)), np.inf)
+        for other in (b for b in self.coupled.values() if b.is_equation):
+            entries = sparse.coo_array(other.operator.columns(own))
+            sizes = other.sizes(theta) + self._by_least_entry(other, theta)
+            shares = divide(sizes[:, entries.row], np.abs(entries.data), np.inf)
+            np.minimum.at(reach.T, entries.col, shares.T)
+        reach[np.isinf(reach)] = 0.0
+        return np.minimum(least, reach @ abs(block.operator.columns(own)).T)
+
+    def _by_least_entry(self, block: Block, theta: Array) -> Array:
         is_solved = self.is_own & ~self.is_epigraph
         least = block.operator.least_entries * (block.sizes(1.0 * is_solved) > 0)
         return least * np.minimum(np.abs(theta).max(axis=1, keepdims=True), self.unit)
