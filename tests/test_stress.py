@@ -83,6 +83,8 @@ KINDS = {
     "a penalty that is flat around zero is no norm": 10010794,
     "a column that is zero but for a huge cell": 7016110,
     "a ridge cannot afford what a huge cell's row leaves": 10003318,
+    "every residual in the flat of a curved loss, under a ridge": 11015273,
+    "one row, under a loss that is not centred on it": 11014788,
     "a huge cell among three rows": 10006779,
     "the least of a penalty is found at a feasible point": 11001698,
     "a budget that the origin meets is not infeasible": 10015853,
@@ -110,3 +112,7 @@ def test_a_row_that_follows_an_outlier_excuses_no_other():
 
 def test_an_own_variable_cannot_hide_a_miss_between_two_equations():
     assert judge(11003248).outcome in ("confirmed", "engine gave up")
+
+
+def test_huge_coefficients_that_cancel_in_a_term_excuse_no_gap():
+    assert judge(11011379).outcome in ("confirmed", "beyond float64")

@@ -83,7 +83,7 @@ class Primal:
         for i, block in self._blocks(constraint):
             if block.coordinates is None and not block.atom.is_constraint:
                 z = self.operands[i]
-                sizes = self._residual_size(block) if block.on_rows else block.sizes(self.theta)
+                sizes = self._residual_size(block) if block.on_rows else self._operand_size(block)
                 up, down = (block.atom.values(z + s * PERFECT_FIT * sizes) for s in (1, -1))
                 bend = np.maximum(up + down - 2 * self.values[i], 0)
                 total += np.ravel(block.weight) * self.summed(i, bend, damped=True)
@@ -158,6 +158,12 @@ class Primal:
         ).any():  # a row shares only the rounding of its own terms
             reach = np.minimum(reach, block.sizes(self.theta))
         return np.maximum(self.program.unit, reach / 10)
+
+    def _operand_size(self, block: Block) -> Array:
+        """Coefficients far larger than the responses only cancel, and must excuse nothing."""
+        responses = (np.abs(loss.target).max() for loss in self.program.losses)
+        most = max([GROSS * self.program.unit, *responses])
+        return block.sizes(np.minimum(np.abs(self.theta), most))
 
     def budget_resolution(self, budget: int, price: Array) -> Array:
         """A total too small to tell from zero, given the rounding of a budget's bound."""

@@ -24,7 +24,7 @@ _MOST_DENSE_PADDING = 16
 def is_residual(summand: Summand, centre: Any, y: Array) -> bool:
     """Whether a loss of η, centred here, measures a distance from the data."""
     if not np.ndim(centre):  # a response that never varies is lowered as one number
-        return bool(centre and (y == centre).all())
+        return bool(centre and not np.ptp(y))
     if summand.atom.boxes or np.size(centre) != y.size:
         return bool(summand.atom.boxes)
     return bool(np.ptp(centre - y.ravel()) <= NEGLIGIBLE * np.ptp(y))

@@ -24,11 +24,11 @@ _MOST_TRIES = 6
 def find_kinks(program: Program, in_rows: bool) -> Kinks:
     """Everywhere that a penalty or constraint of a fixed program may hold a solution.
 
-    ``in_rows`` adds the loss's own, since an objective that is all but zero needs every digit.
-    So does a ridge whose losses are only budgets, and its zero always counts.
+    ``in_rows`` adds the loss's own and a ridge's zero, since an objective that is all but zero
+    needs every digit. Where the losses are only budgets, a ridge's zero always counts.
     """
     found = [Kinks.of_variables(program), Kinks.of_boxes(program)]
-    if all(b.constraint is not None or b.atom.is_constraint for b in program.losses):
+    if in_rows or all(b.constraint is not None or b.atom.is_constraint for b in program.losses):
         ridged = np.flatnonzero(program.coordinates().full(program.width).ridge)
         rows = sparse.eye_array(program.width, format="csr")[ridged]
         found.append(Kinks(rows, np.zeros(len(ridged))))
