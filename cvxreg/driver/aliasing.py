@@ -27,9 +27,7 @@ def aliased(program: Program, scaling: Scaling) -> Array:
         program = _one_output(program, scaling)
     is_free, equations = np.ones(program.width, dtype=bool), []
     for block in program.blocks:
-        atom = block.atom
-        is_equation = isinstance(atom, Interval) and np.all(atom.lower == atom.upper)
-        if block.on_rows or (is_equation and not atom.is_auxiliary):
+        if block.on_rows or (block.is_equation and not block.atom.is_auxiliary):
             equations += [block.contrasts] * (block.operator not in equations)
         elif block.weight and program.bounds.get(block.constraint, 0) < np.inf:  # type: ignore[arg-type]
             is_free &= block.operator.column_norms == 0

@@ -78,6 +78,7 @@ def _is_infeasible(program: Program, constraints: Collection[int]) -> bool:
             return True
     if not any(block.coordinates is None or block.constraint in alone.bounds for block in blocks):
         return False
+    # Beside a huge cell the solvers can miss even a feasible origin.
     if not Primal(alone, alone.tightened(alone.origin[None])).violation().item():
         return False
     if not alone.losses:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cvxreg.arrays import Array, dense
-from cvxreg.atoms import Interval, LogSumExp
+from cvxreg.atoms import LogSumExp
 from cvxreg.data import Design
 from cvxreg.driver import Job, Request
 from cvxreg.errors import DataError, ModelError
@@ -130,7 +130,7 @@ def _joint_form(job: Job, parameters: Array) -> tuple[Block, Array, Array]:
     used = np.unique(operator.places[parameters - 1])  # the intercept's row is the last
     equalities = [np.empty((0, len(used)))]
     for block in (block for block in job.program.blocks if block is not loss):
-        if not (isinstance(block.atom, Interval) and np.all(block.atom.lower == block.atom.upper)):
+        if not block.is_equation:
             raise ModelError(
                 f"Where outputs are tied together, infer takes only equalities, not {block.label}."
             )

@@ -45,20 +45,23 @@ class SignedCells(NamedTuple):
         cells = cells * (np.abs(cells) > _HUGE * typical[columns])
         # Cells that ask for both signs, or that are in a row with no flat side, hold θ at zero.
         signs = np.sign(cells) * sides[:, None]
-        is_signed = np.abs(signs.sum(axis=0)) == np.count_nonzero(cells, axis=0)
+        net_signs = signs.sum(axis=0)
+        is_signed = np.abs(net_signs) == np.count_nonzero(cells, axis=0)
         # So does a cell that asks for a sign that the bounds forbid.
-        lower, upper = program.bounds_only.full(program.width).take(columns)[3:]
-        is_signed &= cells.any(axis=0) & np.where(signs.sum(axis=0) > 0, upper > 0, lower < 0)
+        allowed = program.bounds_only.take(columns)
+        is_signed &= cells.any(axis=0) & np.where(
+            net_signs > 0, allowed.upper > 0, allowed.lower < 0
+        )
         if not is_signed.any():
             return None
-        columns, cells, signs = columns[is_signed], cells[:, is_signed], signs[:, is_signed]
+        columns, cells, is_up = columns[is_signed], cells[:, is_signed], net_signs[is_signed] > 0
         is_dropped, factors = np.count_nonzero(cells, axis=1) > 0, np.ones(program.width)
         kept = entries * ~is_dropped[:, None]
         sizes = np.sqrt((dense(kept[:, columns]) ** 2).mean(axis=0))
         factors[columns] = np.exp2(-np.round(np.log2(np.where(sizes > 0, sizes, 1.0))))
 
         least = np.abs(cells).min(axis=0, where=cells != 0, initial=np.inf) * factors[columns]
-        margins, is_up = program.unit * np.maximum(_FLAT / least, NOISE), signs.sum(axis=0) > 0
+        margins = program.unit * np.maximum(_FLAT / least, NOISE)
         bounds = Interval(np.where(is_up, margins, -np.inf), np.where(is_up, np.inf, -margins))
         held = Block.of(bounds, Subset(columns, np.ones(len(columns)), program.width), "X")
         rows, flat = _scaled(Matrix(kept), factors), -sides * _FLAT * program.unit
